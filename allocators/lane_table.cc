@@ -71,13 +71,16 @@ void LaneTable::sweep_locked(std::size_t visits) {
   }
 }
 
+bool LaneTable::is_latest_of_its_handle(const Entry& entry) const {
+  const auto latest = by_handle_.find(entry.handle);
+  return latest != by_handle_.end() && latest->second == entry.lane.get();
+}
+
 // A stream is surely gone once its handle has come back with another id. A default stream's handle
 // is shared, so that proves nothing.
 bool LaneTable::may_call_again(const Entry& entry) const {
   if (entry.handle == nullptr) return false;
-  const auto latest = by_handle_.find(entry.handle);
-  return is_default_stream(entry.handle) ||
-         (latest != by_handle_.end() && latest->second == entry.lane.get());
+  return is_default_stream(entry.handle) || is_latest_of_its_handle(entry);
 }
 
 // A lane's references are the table's, its chunks', and those of whoever is using it. New ones come
@@ -97,8 +100,7 @@ bool LaneTable::try_drop(const Entry& entry) {
   heaps_.chunks.remove_shelf(lane.chunk_shelf);
   if (entry.handle != nullptr) {
     by_id_.erase(entry.stream_id);
-    const auto latest = by_handle_.find(entry.handle);
-    if (latest != by_handle_.end() && latest->second == &lane) by_handle_.erase(latest);
+    if (is_latest_of_its_handle(entry)) by_handle_.erase(entry.handle);
   }
   return true;
 }

@@ -42,6 +42,7 @@ class LaneTable {
   std::shared_ptr<Lane> add(const std::shared_ptr<Timeline>& timeline, std::uint64_t stream_id,
                             StreamHandle handle);
   void sweep_locked(std::size_t visits);
+  [[nodiscard]] bool is_latest_of_its_handle(const Entry& entry) const;
   [[nodiscard]] bool may_call_again(const Entry& entry) const;
   bool try_drop(const Entry& entry);
 
