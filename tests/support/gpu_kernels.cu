@@ -8,7 +8,6 @@ namespace strata::test {
 namespace {
 
 constexpr unsigned kThreads = 256;
-constexpr std::uint64_t kHoldTimeoutNs = 10'000'000'000;
 
 __device__ std::uint64_t now_ns() {
   std::uint64_t time = 0;
@@ -16,8 +15,8 @@ __device__ std::uint64_t now_ns() {
   return time;
 }
 
-__global__ void hold_kernel(Mailbox* mailbox, std::size_t slot) {
-  const std::uint64_t deadline = now_ns() + kHoldTimeoutNs;
+__global__ void hold_kernel(Mailbox* mailbox, std::size_t slot, std::uint64_t timeout_ms) {
+  const std::uint64_t deadline = now_ns() + timeout_ms * 1'000'000;
   while (mailbox->released[slot] == 0) {
     if (now_ns() > deadline) {
       mailbox->hold_timed_out = 1;
@@ -59,8 +58,9 @@ cudaError_t launch(void (*kernel)(Parameters...), unsigned blocks, unsigned thre
 
 }  // namespace
 
-cudaError_t launch_hold(cudaStream_t stream, Mailbox* mailbox, std::size_t slot) {
-  return launch(hold_kernel, 1, 1, stream, mailbox, slot);
+cudaError_t launch_hold(cudaStream_t stream, Mailbox* mailbox, std::size_t slot,
+                        std::uint64_t timeout_ms) {
+  return launch(hold_kernel, 1, 1, stream, mailbox, slot, timeout_ms);
 }
 
 cudaError_t launch_write(cudaStream_t stream, void* pointer, std::size_t bytes,

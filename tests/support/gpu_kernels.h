@@ -17,7 +17,8 @@ struct Mailbox {
   volatile std::uint32_t mismatched;
 };
 
-cudaError_t launch_hold(cudaStream_t stream, Mailbox* mailbox, std::size_t slot);
+cudaError_t launch_hold(cudaStream_t stream, Mailbox* mailbox, std::size_t slot,
+                        std::uint64_t timeout_ms);
 cudaError_t launch_write(cudaStream_t stream, void* pointer, std::size_t bytes, std::uint32_t seed);
 cudaError_t launch_verify(cudaStream_t stream, const void* pointer, std::size_t bytes,
                           std::uint32_t seed, Mailbox* mailbox);

@@ -6,7 +6,7 @@
 
 #include "platform/backend.h"
 #include "support/gpu_kernels.h"
-#include "support/rig.h"
+#include "support/rig_fixture.h"
 
 namespace strata::test {
 namespace {
@@ -17,6 +17,11 @@ namespace {
 [[maybe_unused]] const int kEagerLoading = setenv("CUDA_MODULE_LOADING", "EAGER", 1);
 [[maybe_unused]] const int kSeparateQueues = setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
 // NOLINTEND(concurrency-mt-unsafe)
+
+// compute-sanitizer runs one kernel at a time, so under it a held stream stops all the others.
+// Holds then have to end by themselves.
+bool kernels_take_turns() { return number_from_environment("STRATA_TEST_SERIAL_KERNELS", 0) != 0; }
+std::uint64_t hold_timeout_ms() { return kernels_take_turns() ? 300 : 10'000; }
 
 void expect_cuda(cudaError_t error, const char* action) {
   if (error != cudaSuccess) ADD_FAILURE() << action << ": " << cudaGetErrorName(error);
@@ -89,7 +94,7 @@ class GpuRig final : public Rig {
   HoldId do_hold(StreamHandle stream) override {
     const std::size_t slot = ++last_hold_ % Mailbox::kHolds;
     mailbox_->released[slot] = 0;
-    expect_cuda(launch_hold(stream, mailbox_, slot), "launch hold");
+    expect_cuda(launch_hold(stream, mailbox_, slot, hold_timeout_ms()), "launch hold");
     return last_hold_;
   }
 
@@ -116,7 +121,8 @@ class GpuRig final : public Rig {
   }
 
   void drop_mailbox() {
-    EXPECT_TRUE(mailbox_->hold_timed_out == 0) << "something waited for a held stream";
+    EXPECT_TRUE(mailbox_->hold_timed_out == 0 || kernels_take_turns())
+        << "something waited for a held stream";
     EXPECT_EQ(take_mismatches(), 0U) << "kernels found corrupt data";
     expect_cuda(cudaFreeHost(std::exchange(mailbox_, nullptr)), "cudaFreeHost");
   }
