@@ -23,6 +23,18 @@ struct Growth {
   bool must_meet_target = false;
 };
 
+/// Which stitch may serve a request.
+enum class Stitching : std::uint8_t {
+  kKnown,     ///< Only one that is mapped already.
+  kToSave,    ///< A new one too, where plain growth would pass the target.
+  kOwnPages,  ///< A known or a new one that takes what it can from the own shelf. It never grows.
+};
+
+/// Stitching::kOwnPages is worth its mappings only for a request of at least this size, and only if
+/// this share of it can come from the own shelf.
+inline constexpr std::size_t kLeastOwnStitch = 8 * kMiB;
+inline constexpr std::size_t kOwnShareDivisor = 4;
+
 struct Shrinkage {
   std::size_t bytes = SIZE_MAX;           ///< Stop after this many.
   std::size_t segments_below = SIZE_MAX;  ///< Leave larger segments alone.
@@ -40,10 +52,8 @@ class Backing {
   /// if memory is out. The heap is sound after an exception.
   virtual Block* grow(HeapParts heap, const Growth& growth) = 0;
 
-  /// Makes a block out of scattered free pages that are mapped again side by side. With `may_map`
-  /// it adds such a mapping where plain growth would pass `growth.target`. Without, it uses only
-  /// those that it has.
-  virtual Block* stitch(HeapParts /*heap*/, const Growth& /*growth*/, bool /*may_map*/) {
+  /// Makes a block out of scattered free pages that are mapped again side by side.
+  virtual Block* stitch(HeapParts /*heap*/, const Growth& /*growth*/, Stitching /*which*/) {
     return nullptr;
   }
   virtual std::vector<Block*> unstitch(HeapParts /*heap*/, Block* /*block*/) { return {}; }

@@ -10,8 +10,8 @@ Block* BestFit::take(Run run, std::size_t bytes, std::size_t alignment) {
   return taken;
 }
 
-Block* BestFit::take_stitched(const Growth& growth, bool may_map) {
-  Block* block = backing_->stitch({blocks_, idle_}, growth, may_map);
+Block* BestFit::take_stitched(const Growth& growth, Stitching which) {
+  Block* block = backing_->stitch({blocks_, idle_}, growth, which);
   if (block != nullptr) count_taken(block->bytes);
   return block;
 }

@@ -46,7 +46,7 @@ class BestFit {
   Block* take(Run run, std::size_t bytes, std::size_t alignment);
 
   /// Takes scattered free pages as one block: see Backing::stitch(). Null if that is not possible.
-  Block* take_stitched(const Growth& growth, bool may_map);
+  Block* take_stitched(const Growth& growth, Stitching which);
   /// The pieces of a stitched block, each to be put back. Empty for any other block.
   std::vector<Block*> unstitch(Block* block) { return backing_->unstitch({blocks_, idle_}, block); }
 

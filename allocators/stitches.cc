@@ -56,14 +56,21 @@ bool all_of_prefix(const std::vector<Range>& pieces, std::size_t bytes, Visit vi
 
 }  // namespace
 
-Block* Stitches::reuse(HeapParts heap, const Shelf& own, std::size_t bytes) {
+Block* Stitches::reuse(HeapParts heap, const Shelf& own, std::size_t bytes,
+                       std::size_t least_owned) {
   if (stitches_.empty()) return nullptr;
   const std::vector<Gap> gaps = gaps_on(heap.idle, own, source_.page_bytes());
-  const auto is_free = [&](Range part) { return gap_holding(gaps, part) != nullptr; };
+  const std::vector<Gap> own_gaps =
+      least_owned == 0 ? std::vector<Gap>() : gaps_on(own, own, source_.page_bytes());
   for (auto& [address, entry] : stitches_) {
     Stitch& stitch = entry;
     if (stitch.block != nullptr || stitch.bytes < bytes) continue;
-    if (!all_of_prefix(stitch.pieces, bytes, is_free)) continue;
+    std::size_t owned = 0;
+    const bool free = all_of_prefix(stitch.pieces, bytes, [&](Range part) {
+      if (gap_holding(own_gaps, part) != nullptr) owned += part.bytes;
+      return gap_holding(gaps, part) != nullptr;
+    });
+    if (!free || owned < least_owned) continue;
 
     stitch.taken.reserve(stitch.pieces.size());
     stitch.block = heap.blocks.add_segment({address, bytes});
@@ -78,9 +85,9 @@ Block* Stitches::reuse(HeapParts heap, const Shelf& own, std::size_t bytes) {
   return nullptr;
 }
 
-std::vector<Range> Stitches::gather(HeapParts heap, const Shelf& own, std::size_t bytes) const {
+std::vector<Range> Stitches::gather(const Shelf& idle, const Shelf& own, std::size_t bytes) const {
   std::vector<Range> candidates;
-  for (const Gap& gap : gaps_on(heap.idle, own, source_.page_bytes())) {
+  for (const Gap& gap : gaps_on(idle, own, source_.page_bytes())) {
     const Range handles = source_.whole_handles(gap.range);
     if (!handles.empty()) candidates.push_back(handles);
   }

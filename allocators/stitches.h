@@ -22,10 +22,12 @@ class Stitches {
   explicit Stitches(VirtualSource& source) : source_(source) {}
 
   /// A block of `bytes` over a known stitch whose pieces are on `own` or the idle shelf, or null.
-  Block* reuse(HeapParts heap, const Shelf& own, std::size_t bytes);
+  /// At least `least_owned` bytes of it are in pieces that lie wholly on `own`.
+  Block* reuse(HeapParts heap, const Shelf& own, std::size_t bytes, std::size_t least_owned = 0);
 
-  /// Whole handles on those shelves that add up to `bytes`, or to as much as there is.
-  [[nodiscard]] std::vector<Range> gather(HeapParts heap, const Shelf& own,
+  /// Whole handles on the two shelves, which may be the same, that add up to `bytes`, or to as much
+  /// as there is.
+  [[nodiscard]] std::vector<Range> gather(const Shelf& idle, const Shelf& own,
                                           std::size_t bytes) const;
 
   [[nodiscard]] bool has_room_for(const std::vector<Range>& pieces, std::size_t bytes) const;

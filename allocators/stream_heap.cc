@@ -96,9 +96,10 @@ StreamHeap::Taken StreamHeap::take(const Need& need, Search search) {
   // A block that an equal request has freed is aligned already, and has no room for the padding.
   Block* block = heap_.best_fit(round_up(need.bytes, kMinAlignment), *need.own, streams_overlap());
   if (block != nullptr && !fits(*block, need)) block = heap_.best_fit(bytes, *need.own);
-  if (block != nullptr && usable(*block)) {
+  const bool choosy = search == Search::kBeforeCollecting;
+  if (block != nullptr && usable(*block) && !(choosy && prefers_own(*block, bytes, *need.own))) {
     const Run gap = gap_around(block, *need.own);
-    if (search == Search::kBeforeCollecting && should_collect_first(*block, gap)) return {};
+    if (choosy && should_collect_first(*block, gap)) return {};
     return hand_out(need, gap);
   }
   Run best;
@@ -138,11 +139,12 @@ void StreamHeap::order_behind_run(Run run, const Need& need, StreamHandle stream
   }
 }
 
-StreamHeap::Taken StreamHeap::stitch(const Need& need, bool may_map, std::size_t target) {
+StreamHeap::Taken StreamHeap::stitch(const Need& need, Stitching which, std::size_t target) {
   if (need.borrower != nullptr || need.alignment > kStitchAlignment) return {};
   const BiasedLock::Guard guard(lock_);
+  if (which == Stitching::kOwnPages && !may_stitch_own(need.bytes, *need.own)) return {};
   Block* block =
-      heap_.take_stitched({.bytes = need.bytes, .own = need.own, .target = target}, may_map);
+      heap_.take_stitched({.bytes = need.bytes, .own = need.own, .target = target}, which);
   if (block == nullptr) return {};
   note_taker(*need.own);
   block->set(BlockState::kTracked, need.bytes);  // So that its free comes to release().
@@ -151,13 +153,14 @@ StreamHeap::Taken StreamHeap::stitch(const Need& need, bool may_map, std::size_t
 }
 
 StreamHeap::Taken StreamHeap::make_do(const Need& need) {
+  if (const Taken taken = stitch(need, Stitching::kOwnPages)) return taken;
   if (const Taken taken = take(need, Search::kNormal)) return taken;
-  if (const Taken taken = stitch(need, false)) return taken;
+  if (const Taken taken = stitch(need, Stitching::kKnown)) return taken;
   const auto own_bytes = [&] {
     const BiasedLock::Guard guard(lock_);
     return need.own->bytes();
   };
-  return own_bytes() >= need.bytes ? stitch(need, true) : Taken{};
+  return own_bytes() >= need.bytes ? stitch(need, Stitching::kToSave) : Taken{};
 }
 
 StreamHeap::Taken StreamHeap::grow(const Need& need, Growth growth) {

@@ -50,7 +50,8 @@ class StreamHeap final : public BlockOwner {
     const std::size_t rounded = round_up(bytes, kMinAlignment);
     const BiasedLock::Guard guard(lock_, me);
     Block* block = heap_.best_fit(rounded, own, streams_overlap());
-    if (block == nullptr || guarded(*block, rounded)) return nullptr;
+    if (block == nullptr || guarded(*block, rounded) || prefers_own(*block, rounded, own))
+      return nullptr;
     if (block->before->shelf != nullptr) return allocate_in_gap(block, bytes, own);
     note_taker(own);
     heap_.take(block, rounded)->set(BlockState::kLive, bytes);
@@ -70,7 +71,7 @@ class StreamHeap final : public BlockOwner {
   }
 
   enum class Search : std::uint8_t {
-    kBeforeCollecting,  ///< Gives up where collecting would find a better place.
+    kBeforeCollecting,  ///< Gives up where collecting or make_do() would find a better place.
     kNormal,
     kAnywhere,  ///< With no bound on the search and no guard on segments.
   };
@@ -83,9 +84,8 @@ class StreamHeap final : public BlockOwner {
   /// invalidates any open capture.
   Taken borrow(const Need& need, StreamHandle stream, bool whole_device);
 
-  /// From scattered own and idle pages. With `may_map`, it makes a new stitch if growing would take
-  /// the heap past `target`.
-  Taken stitch(const Need& need, bool may_map, std::size_t target = 0);
+  /// From scattered own and idle pages. `target` is for Stitching::kToSave.
+  Taken stitch(const Need& need, Stitching which, std::size_t target = 0);
 
   /// Whether much of the heap has lately been out of a stream's reach, in others' unfinished work.
   [[nodiscard]] bool streams_overlap() const { return overlap_.load(std::memory_order_relaxed); }
@@ -144,6 +144,15 @@ class StreamHeap final : public BlockOwner {
   [[nodiscard]] bool guarded(const Block& block, std::size_t bytes) const {
     return block.bytes > policy_.guard_segments_above && block.bytes / kGuardRatio > bytes &&
            block.fills_segment();
+  }
+
+  /// Whether a stitch of the taker's own pages might spare this idle block.
+  [[nodiscard]] bool prefers_own(const Block& block, std::size_t bytes, const Shelf& own) const {
+    return streams_overlap() && block.shelf != &own && may_stitch_own(bytes, own);
+  }
+  [[nodiscard]] bool may_stitch_own(std::size_t bytes, const Shelf& own) const {
+    return bytes >= kLeastOwnStitch && own.bytes() >= bytes / kOwnShareDivisor && &own != &idle_ &&
+           grows_in_place();
   }
 
   void note_taker(const StreamShelf& own) {

@@ -67,7 +67,7 @@ StreamSafe::Taken StreamSafe::obtain_normally(const Need& need, const Request& r
   heaps_.main.collect_some(*need.own);
   if (const Taken taken = heaps_.main.take(need, Search::kNormal)) return taken;
 
-  if (const Taken taken = heaps_.main.stitch(need, false)) return taken;
+  if (const Taken taken = heaps_.main.stitch(need, Stitching::kKnown)) return taken;
 
   // Growing costs far more than refilling a cache, and an idle chunk may be what splits a gap.
   Lane* lane = own_lane(request.caller);
@@ -83,8 +83,8 @@ StreamSafe::Taken StreamSafe::obtain_normally(const Need& need, const Request& r
     return heaps_.main.grow(need, {.target = target});
   }
   make_room_for_segment(need, request);
-  if (const Taken taken =
-          heaps_.main.stitch(need, true, heaps_.main.target_for(need.bytes, kStitchSlackDivisor))) {
+  if (const Taken taken = heaps_.main.stitch(
+          need, Stitching::kToSave, heaps_.main.target_for(need.bytes, kStitchSlackDivisor))) {
     return taken;
   }
   return heaps_.main.grow(need, {});

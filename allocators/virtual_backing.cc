@@ -15,6 +15,12 @@ constexpr std::size_t kLeastSavingDivisor = 128;
 
 bool is_hole(const Block* block) { return block->state() == BlockState::kUnmapped; }
 
+std::size_t total_bytes(const std::vector<Range>& pieces) {
+  std::size_t total = 0;
+  for (const Range piece : pieces) total += piece.bytes;
+  return total;
+}
+
 /// Spares left over by a growth or a failure go back to the driver.
 class SparesGuard {
  public:
@@ -63,10 +69,29 @@ Block* VirtualBacking::grow(HeapParts heap, const Growth& growth) {
   return block;
 }
 
-Block* VirtualBacking::stitch(HeapParts heap, const Growth& growth, bool may_map) {
+Block* VirtualBacking::stitch(HeapParts heap, const Growth& growth, Stitching which) {
   if (first_ == nullptr || growth.bytes < kLeastStitchPages * source_->page_bytes()) return nullptr;
-  if (may_map && !add_stitch(heap, growth)) return nullptr;
-  return stitches_.reuse(heap, *growth.own, round_up(growth.bytes, kMinAlignment));
+  const std::size_t bytes = round_up(growth.bytes, kMinAlignment);
+  if (which == Stitching::kOwnPages) return stitch_own_pages(heap, *growth.own, bytes);
+  if (which == Stitching::kToSave && !add_stitch(heap, growth)) return nullptr;
+  return stitches_.reuse(heap, *growth.own, bytes);
+}
+
+Block* VirtualBacking::stitch_own_pages(HeapParts heap, const Shelf& own, std::size_t bytes) {
+  std::vector<Range> pieces = stitches_.gather(own, own, bytes);
+  const std::size_t owned = std::min(total_bytes(pieces), bytes);
+  if (owned < bytes / kOwnShareDivisor) return nullptr;
+  // A known stitch that is nearly as good saves the mappings.
+  const std::size_t least_owned = owned - owned / kOwnShareDivisor;
+  if (Block* block = stitches_.reuse(heap, own, bytes, least_owned)) return block;
+
+  for (const Range piece : stitches_.gather(heap.idle, heap.idle, bytes - owned)) {
+    pieces.push_back(piece);
+  }
+  const std::size_t gathered = total_bytes(pieces);
+  if (gathered < bytes || !stitches_.has_room_for(pieces, gathered)) return nullptr;
+  stitches_.add(std::move(pieces));
+  return stitches_.reuse(heap, own, bytes, least_owned);
 }
 
 bool VirtualBacking::add_stitch(HeapParts heap, const Growth& growth) {
@@ -74,9 +99,8 @@ bool VirtualBacking::add_stitch(HeapParts heap, const Growth& growth) {
   const std::size_t plain = cheapest_window(heap.idle, growth).unmapped_bytes;
   if (plain <= growth.target - std::min(growth.target, held_bytes_)) return false;
 
-  std::vector<Range> pieces = stitches_.gather(heap, *growth.own, growth.bytes);
-  std::size_t gathered = 0;
-  for (const Range piece : pieces) gathered += piece.bytes;
+  std::vector<Range> pieces = stitches_.gather(heap.idle, *growth.own, growth.bytes);
+  const std::size_t gathered = total_bytes(pieces);
   const Range tail = holes_.rbegin()->second->range();
   const Range fresh{tail.address, round_up(growth.bytes - std::min(growth.bytes, gathered),
                                            source_->page_bytes())};

@@ -18,7 +18,7 @@ class VirtualBacking final : public Backing {
   VirtualBacking(std::unique_ptr<VirtualSource> source, Account& account, std::size_t least_growth);
 
   Block* grow(HeapParts heap, const Growth& growth) override;
-  Block* stitch(HeapParts heap, const Growth& growth, bool may_map) override;
+  Block* stitch(HeapParts heap, const Growth& growth, Stitching which) override;
   std::vector<Block*> unstitch(HeapParts heap, Block* block) override;
   std::size_t shrink(HeapParts heap, Shrinkage shrinkage, std::vector<Range>& detached) override;
   void release(const std::vector<Range>& /*detached*/) noexcept override {}
@@ -45,6 +45,7 @@ class VirtualBacking final : public Backing {
                                       const Growth& growth) const;
   [[nodiscard]] Window widened(Window window, std::size_t least) const;
   [[nodiscard]] std::vector<Donor> donors(const Shelf& idle, std::size_t bytes, Range spare) const;
+  Block* stitch_own_pages(HeapParts heap, const Shelf& own, std::size_t bytes);
   bool add_stitch(HeapParts heap, const Growth& growth);
   std::size_t unmap(HeapParts heap, const std::vector<Donor>& donors);
   Block* map_window(HeapParts heap, Range window);

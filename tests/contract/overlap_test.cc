@@ -19,27 +19,40 @@ class Overlap : public AllocatorTest {
   }
 
  private:
+  struct Tensor {
+    void* data = nullptr;
+    std::size_t bytes = 0;
+    std::uint32_t seed = 0;
+  };
+
   // A residual network: each stage halves the activations, and a block's input outlives its layers.
   void run_network(const Lane& lane, std::size_t unit) {
-    void* input = layer(lane, unit, nullptr);
+    Tensor input = layer(lane, unit, {});
     for (std::size_t wide = 8 * unit; wide >= unit; wide /= 2) {
       for (int block = 0; block < 3; ++block) {
-        void* inner = layer(lane, wide / 4, layer(lane, wide / 4, nullptr));
-        void* output = layer(lane, wide, layer(lane, wide, inner));
-        deallocate(std::exchange(input, output), lane);
+        const Tensor inner = layer(lane, wide / 4, layer(lane, wide / 4, {}));
+        const Tensor output = layer(lane, wide, layer(lane, wide, inner));
+        consume(lane, std::exchange(input, output));
       }
     }
-    deallocate(input, lane);
+    consume(lane, input);
   }
 
-  void* layer(const Lane& lane, std::size_t bytes, void* consumed) {
+  Tensor layer(const Lane& lane, std::size_t bytes, const Tensor& input) {
     holds_.push_back(rig().hold(lane));
-    void* output = allocate_written(bytes, lane, 1);
-    deallocate(consumed, lane);
+    const std::uint32_t seed = ++last_seed_;
+    const Tensor output{allocate_written(bytes, lane, seed), bytes, seed};
+    if (input.data != nullptr) consume(lane, input);
     for (; holds_.size() > lag_; holds_.pop_front()) rig().release(holds_.front());
     return output;
   }
 
+  void consume(const Lane& lane, const Tensor& tensor) {
+    rig().verify(lane, tensor.data, tensor.bytes, tensor.seed);
+    deallocate(tensor.data, lane);
+  }
+
+  std::uint32_t last_seed_ = 0;
   std::size_t lag_ = 0;
   std::vector<const Lane*> lanes_;
   std::deque<HoldId> holds_;

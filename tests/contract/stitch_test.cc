@@ -56,6 +56,40 @@ TEST_P(Stitching, NeedsNoMoreMemoryAndNoWaitForTheStream) {
   EXPECT_TRUE(trims_to_nothing());
 }
 
+TEST_P(Stitching, WhileStreamsOverlapOwnPagesGoBeforeIdleOnes) {
+  for (const std::size_t own_pieces : {4U, 2U}) {
+    const Lane& lane = new_lane();
+    const Lane& other = new_lane();
+    void* spare = allocate(2 * kPiece + kWhole, other);
+    std::vector<void*> pieces;
+    while (pieces.size() < own_pieces) {
+      allocate(kPiece, lane);
+      pieces.push_back(allocate(kPiece, lane));
+    }
+    allocate(kPiece, lane);
+    free_while_busy(4 * kWhole, new_lane());
+    deallocate(spare, other);
+    // One miss fences the spare. The next finds it idle, and the third stream behind.
+    allocate(kPiece, lane);
+    rig().sync(other);
+    allocate(kPiece, lane);
+    const std::uint64_t reserved = stats().reserved_bytes;
+
+    rig().hold(lane);
+    for (void* piece : pieces) {
+      rig().write(lane, piece, kPiece, 1);
+      deallocate(piece, lane);
+    }
+    void* whole = allocate_written(kWhole, lane, 2);
+    void* rest = allocate_written(own_pieces * kPiece, other, 3);
+    EXPECT_EQ(stats().reserved_bytes, reserved) << own_pieces << " pieces";
+    rig().drain();
+    EXPECT_TRUE(rig().has_pattern(whole, kWhole, 2));
+    EXPECT_TRUE(rig().has_pattern(rest, own_pieces * kPiece, 3));
+    start_over();
+  }
+}
+
 TEST_P(Stitching, ARepeatedPatternMakesNoDriverCall) {
   const Lane& lane = new_lane();
   scatter(lane);
