@@ -21,6 +21,7 @@ struct Growth {
   bool exact = false;             ///< Memory is short, so take no more than is needed.
   std::size_t target = SIZE_MAX;  ///< Move idle pages rather than let held_bytes() pass this.
   bool must_meet_target = false;
+  bool streams_overlap = false;
 };
 
 /// Which stitch may serve a request.
@@ -56,6 +57,7 @@ class Backing {
   virtual Block* stitch(HeapParts /*heap*/, const Growth& /*growth*/, Stitching /*which*/) {
     return nullptr;
   }
+  [[nodiscard]] virtual bool can_stitch() const { return false; }
   virtual std::vector<Block*> unstitch(HeapParts /*heap*/, Block* /*block*/) { return {}; }
 
   /// Takes idle memory out of the heap and returns its size. Whatever could block while it is freed

@@ -20,7 +20,8 @@ struct StreamShelf : Shelf {
   const std::shared_ptr<Timeline> timeline;
   std::size_t unfenced_bytes = 0;  ///< Freed in unfenced_epoch.
   Epoch unfenced_epoch = 0;
-  bool listed = false;  ///< Other streams look here for finished blocks.
+  std::size_t unstitchable_bytes = 0;  ///< What it held at the last vain try to stitch it.
+  bool listed = false;                 ///< Other streams look here for finished blocks.
   /// They gave up for want of a fence. Read without the lock.
   std::atomic<bool> unlisted_with_blocks{false};
 };

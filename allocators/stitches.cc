@@ -108,25 +108,29 @@ Address Stitches::next_address() const {
   return address + last.bytes;
 }
 
-bool Stitches::has_room_for(const std::vector<Range>& pieces, std::size_t bytes) const {
-  std::size_t mappings = mappings_;
-  for (const Range piece : pieces) mappings += source_.count_handles(piece);
-  return mappings <= kMostMappings && stitches_.size() < kMostStitches &&
+bool Stitches::has_room_for(const Growth& growth, const std::vector<Range>& pieces,
+                            std::size_t bytes) const {
+  Tally tally = growth.streams_overlap ? in_overlap_ : usual_;
+  for (const Range piece : pieces) tally.mappings += source_.count_handles(piece);
+  return tally.mappings <= kMostMappings && tally.stitches < kMostStitches &&
          next_address() + bytes <= source_.alias_addresses().end();
 }
 
-void Stitches::add(std::vector<Range> pieces) {
+void Stitches::add(const Growth& growth, std::vector<Range> pieces) {
+  Tally& tally = growth.streams_overlap ? in_overlap_ : usual_;
   Stitch stitch;
+  stitch.tally = &tally;
   std::size_t mappings = 0;
   for (const Range piece : pieces) {
     stitch.bytes += piece.bytes;
     mappings += source_.count_handles(piece);
   }
   const Address address = next_address();
-  if (!has_room_for({}, stitch.bytes) || !source_.alias(address, pieces)) return;
+  if (!has_room_for(growth, {}, stitch.bytes) || !source_.alias(address, pieces)) return;
   stitch.pieces = std::move(pieces);
   stitches_[address] = std::move(stitch);
-  mappings_ += mappings;
+  ++tally.stitches;
+  tally.mappings += mappings;
 }
 
 std::vector<Block*> Stitches::dissolve(HeapParts heap, Block* block) {
@@ -154,9 +158,10 @@ void Stitches::forget(Range handles) {
       const std::size_t cut = std::min(last.bytes, stitch.bytes - kept);
       last.bytes -= cut;
       stitch.bytes -= cut;
-      mappings_ -= source_.count_handles({last.end(), cut});
+      stitch.tally->mappings -= source_.count_handles({last.end(), cut});
       if (last.empty()) stitch.pieces.pop_back();
     }
+    if (kept == 0) --stitch.tally->stitches;
     entry = kept == 0 ? stitches_.erase(entry) : std::next(entry);
   }
 }

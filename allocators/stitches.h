@@ -6,7 +6,8 @@
 //
 // A stitch outlives its block, and serves any later request that finds its leading pieces free. A
 // repeating workload soon makes no driver call. The number of mappings is capped, which caps the
-// time that a workload with no pattern can waste here. The heap's lock guards all this.
+// time that a workload with no pattern can waste here. Overlapping streams have little pattern, so
+// they get a cap of their own and cannot use up the other. The heap's lock guards all this.
 #pragma once
 
 #include <map>
@@ -30,10 +31,11 @@ class Stitches {
   [[nodiscard]] std::vector<Range> gather(const Shelf& idle, const Shelf& own,
                                           std::size_t bytes) const;
 
-  [[nodiscard]] bool has_room_for(const std::vector<Range>& pieces, std::size_t bytes) const;
+  [[nodiscard]] bool has_room_for(const Growth& growth, const std::vector<Range>& pieces,
+                                  std::size_t bytes) const;
 
   /// Maps a new stitch for reuse() to find. Does nothing if the driver has no memory for it.
-  void add(std::vector<Range> pieces);
+  void add(const Growth& growth, std::vector<Range> pieces);
 
   /// Ends a block that came from reuse(), and returns its pieces for the caller to free.
   std::vector<Block*> dissolve(HeapParts heap, Block* block);
@@ -45,7 +47,12 @@ class Stitches {
   [[nodiscard]] Block* block_at(Address address) const;
 
  private:
+  struct Tally {
+    std::size_t stitches = 0;
+    std::size_t mappings = 0;
+  };
   struct Stitch {
+    Tally* tally = nullptr;
     std::vector<Range> pieces;
     std::size_t bytes = 0;
     Block* block = nullptr;     // Set while the stitch is in use.
@@ -56,7 +63,8 @@ class Stitches {
 
   VirtualSource& source_;
   std::map<Address, Stitch> stitches_;  // Oldest first.
-  std::size_t mappings_ = 0;
+  Tally usual_;
+  Tally in_overlap_;
 };
 
 }  // namespace strata::detail

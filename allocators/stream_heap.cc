@@ -139,12 +139,24 @@ void StreamHeap::order_behind_run(Run run, const Need& need, StreamHandle stream
   }
 }
 
+// An attempt reads all the free blocks, so after a vain one the shelf has to change first.
+bool StreamHeap::may_stitch_own(std::size_t bytes, const StreamShelf& own) const {
+  const std::size_t change =
+      std::max(own.bytes(), own.unstitchable_bytes) - std::min(own.bytes(), own.unstitchable_bytes);
+  return bytes >= kLeastOwnStitch && std::min(own.bytes(), change) >= bytes / kOwnShareDivisor &&
+         &own != &idle_ && heap_.backing().can_stitch();
+}
+
 StreamHeap::Taken StreamHeap::stitch(const Need& need, Stitching which, std::size_t target) {
   if (need.borrower != nullptr || need.alignment > kStitchAlignment) return {};
   const BiasedLock::Guard guard(lock_);
   if (which == Stitching::kOwnPages && !may_stitch_own(need.bytes, *need.own)) return {};
-  Block* block =
-      heap_.take_stitched({.bytes = need.bytes, .own = need.own, .target = target}, which);
+  Block* block = heap_.take_stitched({.bytes = need.bytes,
+                                      .own = need.own,
+                                      .target = target,
+                                      .streams_overlap = streams_overlap()},
+                                     which);
+
   if (block == nullptr) return {};
   note_taker(*need.own);
   block->set(BlockState::kTracked, need.bytes);  // So that its free comes to release().
@@ -154,13 +166,16 @@ StreamHeap::Taken StreamHeap::stitch(const Need& need, Stitching which, std::siz
 
 StreamHeap::Taken StreamHeap::make_do(const Need& need) {
   if (const Taken taken = stitch(need, Stitching::kOwnPages)) return taken;
-  if (const Taken taken = take(need, Search::kNormal)) return taken;
-  if (const Taken taken = stitch(need, Stitching::kKnown)) return taken;
-  const auto own_bytes = [&] {
+  const Taken plain = take(need, Search::kNormal);
+  std::size_t own_bytes = 0;
+  {
     const BiasedLock::Guard guard(lock_);
-    return need.own->bytes();
-  };
-  return own_bytes() >= need.bytes ? stitch(need, Stitching::kToSave) : Taken{};
+    own_bytes = need.own->bytes();
+    need.own->unstitchable_bytes = plain ? own_bytes : 0;
+  }
+  if (plain) return plain;
+  if (const Taken taken = stitch(need, Stitching::kKnown)) return taken;
+  return own_bytes >= need.bytes ? stitch(need, Stitching::kToSave) : Taken{};
 }
 
 StreamHeap::Taken StreamHeap::grow(const Need& need, Growth growth) {

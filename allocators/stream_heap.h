@@ -147,13 +147,11 @@ class StreamHeap final : public BlockOwner {
   }
 
   /// Whether a stitch of the taker's own pages might spare this idle block.
-  [[nodiscard]] bool prefers_own(const Block& block, std::size_t bytes, const Shelf& own) const {
+  [[nodiscard]] bool prefers_own(const Block& block, std::size_t bytes,
+                                 const StreamShelf& own) const {
     return streams_overlap() && block.shelf != &own && may_stitch_own(bytes, own);
   }
-  [[nodiscard]] bool may_stitch_own(std::size_t bytes, const Shelf& own) const {
-    return bytes >= kLeastOwnStitch && own.bytes() >= bytes / kOwnShareDivisor && &own != &idle_ &&
-           grows_in_place();
-  }
+  [[nodiscard]] bool may_stitch_own(std::size_t bytes, const StreamShelf& own) const;
 
   void note_taker(const StreamShelf& own) {
     if (last_taker_ != &own) {

@@ -70,14 +70,15 @@ Block* VirtualBacking::grow(HeapParts heap, const Growth& growth) {
 }
 
 Block* VirtualBacking::stitch(HeapParts heap, const Growth& growth, Stitching which) {
-  if (first_ == nullptr || growth.bytes < kLeastStitchPages * source_->page_bytes()) return nullptr;
-  const std::size_t bytes = round_up(growth.bytes, kMinAlignment);
-  if (which == Stitching::kOwnPages) return stitch_own_pages(heap, *growth.own, bytes);
+  if (!can_stitch() || growth.bytes < kLeastStitchPages * source_->page_bytes()) return nullptr;
+  if (which == Stitching::kOwnPages) return stitch_own_pages(heap, growth);
   if (which == Stitching::kToSave && !add_stitch(heap, growth)) return nullptr;
-  return stitches_.reuse(heap, *growth.own, bytes);
+  return stitches_.reuse(heap, *growth.own, round_up(growth.bytes, kMinAlignment));
 }
 
-Block* VirtualBacking::stitch_own_pages(HeapParts heap, const Shelf& own, std::size_t bytes) {
+Block* VirtualBacking::stitch_own_pages(HeapParts heap, const Growth& growth) {
+  const Shelf& own = *growth.own;
+  const std::size_t bytes = round_up(growth.bytes, kMinAlignment);
   std::vector<Range> pieces = stitches_.gather(own, own, bytes);
   const std::size_t owned = std::min(total_bytes(pieces), bytes);
   if (owned < bytes / kOwnShareDivisor) return nullptr;
@@ -89,13 +90,13 @@ Block* VirtualBacking::stitch_own_pages(HeapParts heap, const Shelf& own, std::s
     pieces.push_back(piece);
   }
   const std::size_t gathered = total_bytes(pieces);
-  if (gathered < bytes || !stitches_.has_room_for(pieces, gathered)) return nullptr;
-  stitches_.add(std::move(pieces));
+  if (gathered < bytes || !stitches_.has_room_for(growth, pieces, gathered)) return nullptr;
+  stitches_.add(growth, std::move(pieces));
   return stitches_.reuse(heap, own, bytes, least_owned);
 }
 
 bool VirtualBacking::add_stitch(HeapParts heap, const Growth& growth) {
-  if (source_->alias_addresses().empty() || holes_.empty()) return false;
+  if (holes_.empty()) return false;
   const std::size_t plain = cheapest_window(heap.idle, growth).unmapped_bytes;
   if (plain <= growth.target - std::min(growth.target, held_bytes_)) return false;
 
@@ -105,7 +106,7 @@ bool VirtualBacking::add_stitch(HeapParts heap, const Growth& growth) {
   const Range fresh{tail.address, round_up(growth.bytes - std::min(growth.bytes, gathered),
                                            source_->page_bytes())};
   if (fresh.bytes + held_bytes_ / kLeastSavingDivisor >= plain || fresh.bytes > tail.bytes ||
-      !stitches_.has_room_for(pieces, gathered + fresh.bytes)) {
+      !stitches_.has_room_for(growth, pieces, gathered + fresh.bytes)) {
     return false;
   }
   if (!fresh.empty()) {
@@ -114,7 +115,7 @@ bool VirtualBacking::add_stitch(HeapParts heap, const Growth& growth) {
     account_.count_growth();
     pieces.push_back(fresh);
   }
-  stitches_.add(std::move(pieces));
+  stitches_.add(growth, std::move(pieces));
   return true;
 }
 

@@ -19,6 +19,7 @@ class VirtualBacking final : public Backing {
 
   Block* grow(HeapParts heap, const Growth& growth) override;
   Block* stitch(HeapParts heap, const Growth& growth, Stitching which) override;
+  [[nodiscard]] bool can_stitch() const override { return !source_->alias_addresses().empty(); }
   std::vector<Block*> unstitch(HeapParts heap, Block* block) override;
   std::size_t shrink(HeapParts heap, Shrinkage shrinkage, std::vector<Range>& detached) override;
   void release(const std::vector<Range>& /*detached*/) noexcept override {}
@@ -45,7 +46,7 @@ class VirtualBacking final : public Backing {
                                       const Growth& growth) const;
   [[nodiscard]] Window widened(Window window, std::size_t least) const;
   [[nodiscard]] std::vector<Donor> donors(const Shelf& idle, std::size_t bytes, Range spare) const;
-  Block* stitch_own_pages(HeapParts heap, const Shelf& own, std::size_t bytes);
+  Block* stitch_own_pages(HeapParts heap, const Growth& growth);
   bool add_stitch(HeapParts heap, const Growth& growth);
   std::size_t unmap(HeapParts heap, const std::vector<Donor>& donors);
   Block* map_window(HeapParts heap, Range window);

@@ -70,6 +70,16 @@ TEST_P(Overlap, StreamsNeedLittleMoreThanAPoolForEachWould) {
   }
 }
 
+TEST_P(Overlap, DefragmentationOutlastsIt) {
+  for (std::size_t unit = 9 * kMiB; unit <= 48 * kMiB; unit += kMiB) serve(8, 60, unit);
+  const Lane& lane = new_lane();
+  std::vector<void*> blocks(64);
+  for (void*& block : blocks) block = allocate(128 * kMiB, lane);
+  for (std::size_t index = 0; index < blocks.size(); index += 2) deallocate(blocks[index], lane);
+  for (int index = 0; index < 4; ++index) allocate(kGiB, lane);
+  EXPECT_LE(stats().reserved_bytes, stats().live_bytes * 5 / 4);
+}
+
 TEST_P(Overlap, BestFitResumesOnceTheOtherStreamsHaveCaughtUp) {
   const Lane& lane = new_lane();
   const Range others = free_while_busy(64 * kMiB, new_lane());

@@ -38,7 +38,10 @@ std::size_t Model::below(std::size_t bound) {
 
 std::size_t Model::any_created_lane() { return kDefaultLanes + below(kLanes - kDefaultLanes); }
 
-std::size_t Model::any_size() { return 1 + below(std::size_t{256} << below(17)); }
+std::size_t Model::any_size() {
+  if (large_blocks_ && !one_in(4)) return (1 + below(8)) * 8 * kMiB;
+  return 1 + below(std::size_t{256} << below(17));
+}
 
 void Model::open_lane(Lane& lane) {
   lane.handle = rig_.create_stream(one_in(4) ? StreamKind::kBlocking : StreamKind::kNonBlocking);

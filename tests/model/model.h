@@ -48,6 +48,9 @@ class Model {
 
   [[nodiscard]] bool has_script_left() const { return !script_.empty(); }
 
+  /// Large blocks let streams overlap in the heap, and be stitched.
+  void favour_large_blocks(bool favour) { large_blocks_ = favour; }
+
   /// One random action, followed by the checks.
   void step();
   /// Frees everything, and checks that it all goes back to the device.
@@ -101,6 +104,7 @@ class Model {
   Rig& rig_;
   detail::SimDriver& sim_;
   const bool uncached_;
+  bool large_blocks_ = false;
   std::mt19937_64 random_;
   std::string_view script_;
   std::deque<Lane> lanes_;

@@ -12,14 +12,21 @@ struct Configuration {
   void (*apply)(Options& options, detail::SimConfig& machine);
   bool under_pressure = false;
   bool failing = false;
+  bool large_blocks = false;
 };
 
 void limit(Options& options, detail::SimConfig& /*machine*/) { options.gpu_memory_limit_mb = 72; }
+
+void large_device(Options& /*options*/, detail::SimConfig& machine) {
+  machine.device_bytes = 16 * kGiB;
+}
 
 const std::vector<Configuration>& configurations() {
   using Machine = detail::SimConfig;
   static const std::vector<Configuration> all = {
       {"roomy", [](Options&, Machine&) {}},
+      {"large_blocks", large_device, false, false, true},
+      {"failing_large_blocks", large_device, true, true, true},
       {"limited", limit, true},
       {"failing", limit, true, true},
       {"small_device", [](Options&, Machine& machine) { machine.device_bytes = 72 * kMiB; }, true},
@@ -71,6 +78,7 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
     SCOPED_TRACE("STRATA_TEST_SEED=" + std::to_string(seed));
     {
       Model model(allocator(), rig(), sim(), seed);
+      model.favour_large_blocks(configuration.large_blocks);
       if (configuration.failing) {
         calls().fail_at_random(kFallible, 0.02, seed,
                                seed % 2 == 0 ? Status::kOutOfMemory : Status::kUnknown);
