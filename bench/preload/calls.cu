@@ -43,8 +43,9 @@ void build_and_sort() {
   thrust::sort(values.begin(), values.end());
 }
 
-/// "device:BYTES", "pinned:BYTES", "thrust" or "launches".
+/// "device:BYTES", "pinned:BYTES", "wait", "thrust" or "launches".
 Step step_for(const std::string& name) {
+  if (name == "wait") return [] { check(cudaDeviceSynchronize()); };
   if (name == "thrust") return build_and_sort;
   if (name == "launches") {
     // Short kernels, so that any cost added to a launch shows.

@@ -19,6 +19,7 @@ CASES = {
     "device:1048576": "cudaMalloc + cudaFree, 1 MiB",
     "device:67108864": "cudaMalloc + cudaFree, 64 MiB",
     "pinned:1048576": "cudaMallocHost + cudaFreeHost, 1 MiB",
+    "wait": "cudaDeviceSynchronize alone, which each free includes",
     "thrust": "Build and sort 2^20 ints with Thrust",
     "launches": "100 launches, no allocation",
     WHOLE: "A whole program that allocates once",
