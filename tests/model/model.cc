@@ -8,6 +8,7 @@ namespace {
 constexpr std::size_t kDefaultLanes = 2;
 constexpr std::size_t kLanes = 6;
 constexpr std::size_t kMostBlocks = 60;
+constexpr std::size_t kMostLargeBlocks = 12;
 constexpr std::size_t kMostGraphs = 3;
 
 }  // namespace
@@ -51,9 +52,11 @@ void Model::open_lane(Lane& lane) {
 }
 
 void Model::step() {
-  const std::size_t choice = below(200);
+  // Long runs of allocations and frees, with nothing that lets the GPU catch up.
+  const std::size_t choice = large_blocks_ && !one_in(8) ? 0 : below(200);
   if (choice < 130) {
-    blocks_.size() > below(kMostBlocks) ? deallocate() : allocate();
+    blocks_.size() > below(large_blocks_ ? kMostLargeBlocks : kMostBlocks) ? deallocate()
+                                                                           : allocate();
   } else if (choice < 142) {
     hand_over();
   } else if (choice < 154) {
