@@ -79,8 +79,8 @@ void register_flag(CommandLineFlag spec) {
   flag.on_by_default = spec.default_value == "true";
   flag.spec = std::move(spec);
   const auto define = [&](auto* value, auto* default_value, auto* validator) {
-    const gflags::FlagRegisterer registerer(flag.spec.name.c_str(), flag.spec.help.c_str(),
-                                            kHelpSection, value, default_value);
+    [[maybe_unused]] const gflags::FlagRegisterer registerer(
+        flag.spec.name.c_str(), flag.spec.help.c_str(), kHelpSection, value, default_value);
     gflags::RegisterFlagValidator(value, validator);
   };
   if (flag.spec.is_switch) {

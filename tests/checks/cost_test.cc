@@ -51,9 +51,6 @@ TEST_P(CheckCost, TheFillsHaveLandedWhenTheCallsReturn) {
 }
 
 TEST_P(CheckCost, ASampleStillFindsTheEndsANewSiteAndABugThatRepeats) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "it has one thread, and fills gigabytes";
-#endif
   using Writes = std::vector<std::optional<std::size_t>>;
   const auto pushed_out = [](Writes writes) {
     writes.resize(writes.size() + kQuarantined);

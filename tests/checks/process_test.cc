@@ -4,6 +4,7 @@
 #include "checks_fixture.h"
 #include "cli/run_job.h"
 #include "sites/site_file.h"
+#include "support/host_memory.h"
 #include "trace/trace.h"
 
 namespace checks_test {
@@ -163,9 +164,7 @@ thread.join()
 )";
 
 TEST(CheckedProcess, APythonProgramIsReportedAtItsPythonLine) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "Python cannot load a sanitized library";
-#endif
+  if (test::is_sanitized()) GTEST_SKIP() << "Python cannot load a sanitized library";
   const char* python = std::getenv("STRATA_TEST_PYTHON");
   const detail::TempFile script(kScript);
   const std::vector<std::string> command{python != nullptr ? python : "python3", script.path(),

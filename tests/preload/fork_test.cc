@@ -10,6 +10,7 @@
 #include "strata/engine.h"
 #include "strata/resource.h"
 #include "strata/strata.h"
+#include "support/host_memory.h"
 
 namespace strata::detail {
 namespace {
@@ -63,11 +64,9 @@ void fork_and_use_everything() {
     if (child == 0) {
       alarm(20);  // A hang becomes a signal.
       const int step = use_and_destroy(std::move(held));
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-      std::_Exit(step);  // At exit a sanitizer would report the threads that the fork left behind.
-#else
+      // At exit a sanitizer would report the threads that the fork left behind.
+      if (test::is_sanitized()) std::_Exit(step);
       std::exit(step);  // NOLINT(concurrency-mt-unsafe): a child has one thread
-#endif
     }
     int status = -1;
     EXPECT_EQ(waitpid(child, &status, 0), child);
