@@ -156,7 +156,6 @@ StreamHeap::Taken StreamHeap::stitch(const Need& need, Stitching which, std::siz
                                       .target = target,
                                       .streams_overlap = streams_overlap()},
                                      which);
-
   if (block == nullptr) return {};
   note_taker(*need.own);
   block->set(BlockState::kTracked, need.bytes);  // So that its free comes to release().
