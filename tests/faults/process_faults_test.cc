@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "support/host_memory.h"
 #include "support/process_fixture.h"
 
 namespace strata::test {
@@ -89,10 +90,9 @@ TEST_F(ProcessFaults, AForkHarmsNeitherSide) {
   rig().write(stream, device, kKiB, 1);
   rig().sync(stream);
 
-  std::atomic<bool> stop = false;
   std::atomic<int> rounds = 0;
-  std::thread churn([&] {
-    for (; !stop; ++rounds) {
+  std::jthread churn([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++rounds) {
       for (const std::size_t bytes : kSmallAndLarge) {
         const Buffer on_device(kGpu, bytes, stream);
         const Buffer on_host(Place::cpu(), bytes);
@@ -100,6 +100,7 @@ TEST_F(ProcessFaults, AForkHarmsNeitherSide) {
     }
   });
   EXPECT_TRUE(eventually([&] { return rounds > 100; }));
+  if (!can_fork_while_others_allocate()) churn = {};
   for (int round = 0; round < 10 && !HasFailure(); ++round) {
     EXPECT_EQ(std::fflush(nullptr), 0);
     const pid_t child = fork();
@@ -110,8 +111,7 @@ TEST_F(ProcessFaults, AForkHarmsNeitherSide) {
     EXPECT_EQ(waitpid(child, &status, 0), child);
     EXPECT_EQ(status, 0) << "step " << WEXITSTATUS(status) << ", signal " << WTERMSIG(status);
   }
-  stop = true;
-  churn.join();
+  churn = {};
 
   EXPECT_TRUE(rig().has_pattern(device, kKiB, 1));
   EXPECT_CUDA_OK(strata_free(device));

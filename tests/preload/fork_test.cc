@@ -54,9 +54,13 @@ int use_and_destroy(std::unique_ptr<Inheritance> held) {
 void fork_and_use_everything() {
   auto held = std::make_unique<Inheritance>();
   StreamHandle other = new_stream();
-  const std::jthread churn([other](const std::stop_token& stop) {
+  std::jthread churn([other](const std::stop_token& stop) {
     while (!stop.stop_requested()) Buffer(kFirstGpu, 4 * kMiB, other).reset();
   });
+  if (!test::can_fork_while_others_allocate()) {
+    held->ranks.barrier().synchronize();  // Its thread has then started too.
+    churn = {};
+  }
   standInForbidCallsInChildren();
   for (int round = 0; round < 10; ++round) {
     EXPECT_EQ(std::fflush(nullptr), 0);
