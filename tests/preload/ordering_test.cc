@@ -9,6 +9,7 @@
 
 #include "preload/injected.h"
 #include "strata/allocator.h"
+#include "support/host_memory.h"
 
 namespace strata::detail {
 namespace {
@@ -321,10 +322,11 @@ TEST(InjectedOrdering, AResetEndsTheCapturesThatWereOpen) {
 TEST(InjectedOrdering, AForkedChildFailsCleanlyAndItsParentGoesOn) {
   const std::string summary = injected({"--stats"}, [] {
     const Address block = device_block(kBytes);
-    const std::jthread busy([](const std::stop_token& stop) {
+    std::jthread busy([](const std::stop_token& stop) {
       stand_in::open_device();
       while (!stop.stop_requested()) EXPECT_OK(cuMemFree_v2(device_block(512)));
     });
+    if (!test::can_fork_while_others_allocate()) busy = {};
     for (int round = 0; round < 20; ++round) {
       const pid_t child = fork();
       if (child == 0) {
