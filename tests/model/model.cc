@@ -51,12 +51,17 @@ void Model::open_lane(Lane& lane) {
   }
 }
 
+void Model::allocate_or_free() {
+  const std::size_t most = large_blocks_ ? kMostLargeBlocks : kMostBlocks;
+  blocks_.size() > below(most) ? deallocate() : allocate();
+}
+
 void Model::step() {
   // Long runs of allocations and frees, with nothing that lets the GPU catch up.
-  const std::size_t choice = large_blocks_ && !one_in(8) ? 0 : below(200);
+  while (large_blocks_ && !one_in(8)) allocate_or_free();
+  const std::size_t choice = below(200);
   if (choice < 130) {
-    blocks_.size() > below(large_blocks_ ? kMostLargeBlocks : kMostBlocks) ? deallocate()
-                                                                           : allocate();
+    allocate_or_free();
   } else if (choice < 142) {
     hand_over();
   } else if (choice < 154) {

@@ -90,6 +90,7 @@ class Model {
   Block take_block();
   void free_block(const Block& block, StreamRef stream);
 
+  void allocate_or_free();
   void allocate();
   void deallocate();
   void hand_over();

@@ -89,8 +89,7 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
       }
       model.finish();
       EXPECT_GT(model.coverage().allocations, static_cast<int>(steps / 5));
-      EXPECT_TRUE(model.coverage().graph_launches >= static_cast<int>(steps / 1000) ||
-                  configuration.large_blocks);
+      EXPECT_GE(model.coverage().graph_launches, static_cast<int>(steps / 1000));
       EXPECT_TRUE(model.coverage().early_reuses > 0 || options.use_system_allocator ||
                   options.free_idle_chunk);
       EXPECT_TRUE(configuration.under_pressure || model.coverage().refusals == 0);
