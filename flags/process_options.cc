@@ -4,29 +4,26 @@
 #include <mutex>
 #include <optional>
 
+#include "base/fork_handlers.h"
 #include "base/status.h"
 #include "flags/environment.h"
 
 namespace strata::detail {
 namespace {
 
-struct Overrides {
-  /// Held across the listener's call, so that it hears values in the order they are recorded.
-  std::mutex writer_mutex;
-  /// Guards `settings`, and is never held across a call out of this file.
-  std::mutex mutex;
-  /// By position in the table: the latest value from the strongest source that has given one.
-  std::vector<OptionSetting> settings{option_table().size()};
+constinit std::mutex writer_mutex;
+/// Never held across a call out of this file.
+constinit std::mutex overrides_mutex;
 
-  OptionSetting& setting(const OptionSpec& option) {
-    return settings[&option - option_table().data()];
-  }
-};
+[[gnu::constructor(kFirstConstructor)]] void keep_overrides_whole_in_children() {
+  hold_across_forks<overrides_mutex>();
+}
 
-/// Never destroyed, because the first allocation may come from a static destructor.
-Overrides& overrides() {
-  static auto* const instance = new Overrides;
-  return *instance;
+/// The latest value from the strongest source that has given one. Hold overrides_mutex.
+OptionSetting& override_of(const OptionSpec& option) {
+  // Never destroyed, because the first allocation may come from a static destructor.
+  static auto* const overrides = new std::vector<OptionSetting>(option_table().size());
+  return (*overrides)[&option - option_table().data()];
 }
 
 std::atomic<OptionListener> option_listener{nullptr};
@@ -45,8 +42,8 @@ OptionSetting strongest_setting(const OptionSpec& option) {
   } else if (auto fallback = read_variable(flags_variable(option))) {
     setting = {&option, *fallback, OptionSource::kFlagsVariable};
   }
-  const std::lock_guard lock(overrides().mutex);
-  const OptionSetting& recorded = overrides().setting(option);
+  const std::lock_guard lock(overrides_mutex);
+  const OptionSetting& recorded = override_of(option);
   return recorded.option != nullptr && recorded.source >= setting.source ? recorded : setting;
 }
 
@@ -55,17 +52,19 @@ OptionSetting strongest_setting(const OptionSpec& option) {
 void set_process_option(std::string_view name, std::string_view value, OptionSource source) {
   const OptionSpec& option = option_named(name);
   const OptionSetting setting{&option, canonical(option, value), source};
-  const std::lock_guard writer_lock(overrides().writer_mutex);
+  const std::lock_guard writer_lock(writer_mutex);
   const OptionListener listener = option_listener;
   if (listener != nullptr && source >= strongest_setting(option).source) {
     listener(option.name, setting.value);
   }
-  const std::lock_guard lock(overrides().mutex);
-  OptionSetting& recorded = overrides().setting(option);
+  const std::lock_guard lock(overrides_mutex);
+  OptionSetting& recorded = override_of(option);
   if (source >= recorded.source) recorded = setting;
 }
 
 void set_option_listener(OptionListener listener) { option_listener = listener; }
+
+std::mutex& option_writer_mutex() { return writer_mutex; }
 
 OptionSetting process_option(const OptionSpec& option) {
   OptionSetting setting = strongest_setting(option);

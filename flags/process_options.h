@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,10 @@ void set_process_option(std::string_view name, std::string_view value, OptionSou
 /// listener throws, nothing is recorded. It must not call set_process_option().
 using OptionListener = void (*)(std::string_view name, std::string_view value);
 void set_option_listener(OptionListener listener);
+
+/// Held across the listener's call, so that it hears values in the order they are recorded. A fork
+/// must take it before the locks that the listener takes.
+std::mutex& option_writer_mutex();
 
 struct OptionSetting {
   const OptionSpec* option = nullptr;

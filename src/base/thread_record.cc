@@ -4,6 +4,8 @@
 
 #include <mutex>
 
+#include "base/fork_handlers.h"
+
 namespace strata::detail {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadRecord* current_record = nullptr;
@@ -14,7 +16,6 @@ namespace {
 constinit std::mutex records_mutex;
 constinit ThreadRecord* unused_records = nullptr;
 constinit std::size_t record_count = 0;
-constinit pthread_once_t set_up = PTHREAD_ONCE_INIT;
 constinit pthread_key_t exit_key = 0;
 constinit bool has_exit_key = false;
 
@@ -27,16 +28,14 @@ void recycle(void* data) {
   unused_records = record;
 }
 
-void watch_exits_and_forks() {
+[[gnu::constructor(kFirstConstructor)]] void watch_exits_and_forks() {
   has_exit_key = pthread_key_create(&exit_key, recycle) == 0;
-  const auto unlock = [] { records_mutex.unlock(); };
-  pthread_atfork([] { records_mutex.lock(); }, unlock, unlock);
+  hold_across_forks<records_mutex>();
 }
 
 }  // namespace
 
 ThreadRecord& claim_record() {
-  pthread_once(&set_up, watch_exits_and_forks);
   const std::lock_guard lock(records_mutex);
   ThreadRecord* record = unused_records;
   if (record != nullptr) {

@@ -4,6 +4,8 @@
 #include <xmmintrin.h>
 #endif
 
+#include "base/lazy.h"
+
 namespace strata::detail {
 
 std::vector<ReduceKernel> usable_reduce_kernels() {
@@ -21,19 +23,20 @@ std::vector<ReduceKernel> usable_reduce_kernels() {
 }
 
 void reduce(const Reduction& reduction) {
-  static const ReduceKernel kKernel = usable_reduce_kernels().back();
+  static constinit Lazy<ReduceKernel> fastest;
+  const ReduceKernel kernel = fastest.get([] { return usable_reduce_kernels().back(); });
 #ifdef __x86_64__
   // Ranks that compute the same element must agree, even if one flushes subnormals to zero.
   constexpr unsigned kDefaultMode = 0x1F80;
   constexpr unsigned kExceptionFlags = 0x3F;
   if (const unsigned mode = _mm_getcsr(); (mode & ~kExceptionFlags) != kDefaultMode) {
     _mm_setcsr(kDefaultMode);
-    kKernel(reduction);
+    kernel(reduction);
     _mm_setcsr(mode);
     return;
   }
 #endif
-  kKernel(reduction);
+  kernel(reduction);
 }
 
 }  // namespace strata::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/lazy.h"
 #include "engine/future_state.h"
 
 namespace strata {
@@ -128,8 +129,8 @@ void Future::synchronize() const {
 }
 
 const Buffers& Future::value() const {
-  static const Buffers kNone;
-  return state_ != nullptr ? state_->wait().value : kNone;
+  static constinit detail::Lazy<Buffers> none;
+  return state_ != nullptr ? state_->wait().value : none.get([] { return Buffers{}; });
 }
 
 Future Future::then(Callback callback) const {

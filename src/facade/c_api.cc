@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/fork_handlers.h"
 #include "facade/facade.h"
 #include "facade/instances.h"
 #include "flags/process_options.h"
@@ -30,17 +31,15 @@ constexpr std::size_t kPitchAlignment = 512;  // As cudaMallocPitch gives.
 // Each thread's latest message is on the heap: the library's thread-local variables must fit the
 // few hundred bytes that dlopen() has spare. A key outlives thread_local objects, which may still
 // call.
-std::optional<pthread_key_t> last_error_key() noexcept {
-  static const auto key = []() -> std::optional<pthread_key_t> {
-    pthread_key_t made = 0;
-    if (pthread_key_create(&made, std::free) != 0) return std::nullopt;
-    return made;
-  }();
-  return key;
+constinit std::optional<pthread_key_t> last_error_key;
+
+[[gnu::constructor(strata::detail::kFirstConstructor)]] void make_last_error_key() {
+  pthread_key_t key = 0;
+  if (pthread_key_create(&key, std::free) == 0) last_error_key = key;
 }
 
 cudaError_t remember(int code, const char* message) noexcept {
-  if (const auto key = last_error_key()) {
+  if (const auto key = last_error_key) {
     void* earlier = pthread_getspecific(*key);
     char* copy = strdup(message);
     // NOLINTNEXTLINE(*-no-malloc): a key's destructor is a C function.
@@ -315,7 +314,7 @@ cudaError_t strata_set_out_of_memory_callback(strata_out_of_memory_callback call
 }
 
 const char* strata_last_error() {
-  const auto key = last_error_key();
+  const auto key = last_error_key;
   const void* message = key ? pthread_getspecific(*key) : nullptr;
   return message != nullptr ? static_cast<const char*>(message) : "";
 }

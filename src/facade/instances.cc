@@ -29,6 +29,7 @@ std::vector<std::unique_ptr<Facade>*>& watched() {
 
 void before_fork() {
   global_mutex.lock();
+  option_writer_mutex().lock();
   watched_mutex.lock();
   for (auto* facade : watched()) (*facade)->fork_mutex().lock();
 }
@@ -36,6 +37,7 @@ void before_fork() {
 void after_fork_in_parent() {
   for (auto* facade : watched()) (*facade)->fork_mutex().unlock();
   watched_mutex.unlock();
+  option_writer_mutex().unlock();
   global_mutex.unlock();
 }
 
@@ -48,6 +50,7 @@ void after_fork_in_child() {
     parents->fork_mutex().unlock();
   }
   watched_mutex.unlock();
+  option_writer_mutex().unlock();
   global_mutex.unlock();
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fork_handlers.h"
 #include "platform/cuda_driver.h"
 #include "platform/sim/sim_driver.h"
 
@@ -25,16 +26,17 @@ std::shared_ptr<Driver> open_cuda() {
   return *driver;
 }
 
-std::shared_ptr<Driver> open_simulator(const Options& options) {
-  struct Registry {
-    std::mutex mutex;
-    std::map<std::pair<int, std::uint64_t>, std::weak_ptr<Driver>> machines;
-  };
-  static auto* const registry = new Registry;
+constinit std::mutex machines_mutex;
 
-  const std::lock_guard lock(registry->mutex);
-  std::erase_if(registry->machines, [](const auto& entry) { return entry.second.expired(); });
-  auto& slot = registry->machines[{options.sim_device_count, options.sim_memory_mb}];
+[[gnu::constructor(kFirstConstructor)]] void keep_machines_whole_in_children() {
+  hold_across_forks<machines_mutex>();
+}
+
+std::shared_ptr<Driver> open_simulator(const Options& options) {
+  const std::lock_guard lock(machines_mutex);
+  static auto* const machines = new std::map<std::pair<int, std::uint64_t>, std::weak_ptr<Driver>>;
+  std::erase_if(*machines, [](const auto& entry) { return entry.second.expired(); });
+  auto& slot = (*machines)[{options.sim_device_count, options.sim_memory_mb}];
   std::shared_ptr<Driver> driver = slot.lock();
   if (driver == nullptr) {
     driver = std::make_shared<SimDriver>(SimConfig{.device_count = options.sim_device_count,

@@ -1,7 +1,9 @@
 #include "sites/modules.h"
 
+#include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
@@ -29,6 +31,23 @@ int visit(dl_phdr_info* module, std::size_t /*size*/, void* data) {
   return 0;
 }
 
+/// dl_iterate_phdr takes a lock that a forked child inherits held, so it is the last resort.
+bool find_module(ModuleSearch& search) {
+#if __GLIBC_PREREQ(2, 35)
+  constexpr int kProgramHeaders = 11;  // RTLD_DI_PHDR, which glibc 2.35 may not know.
+  dl_find_object object{};
+  if (_dl_find_object(pointer_to(search.address), &object) != 0) return false;
+  dl_phdr_info module{};
+  module.dlpi_addr = object.dlfo_link_map->l_addr;
+  module.dlpi_name = object.dlfo_link_map->l_name;
+  const int headers = dlinfo(object.dlfo_link_map, kProgramHeaders, &module.dlpi_phdr);
+  if (headers < 0) dlerror();  // NOLINT(concurrency-mt-unsafe): it is not the program's to find
+  module.dlpi_phnum = static_cast<Elf64_Half>(std::max(headers, 0));
+  if (visit(&module, sizeof module, &search) != 0) return true;
+#endif
+  return dl_iterate_phdr(visit, &search) != 0;
+}
+
 std::string path_of(const char* name) {
   const char* path = name == nullptr || *name == '\0' ? "/proc/self/exe" : name;
   std::array<char, PATH_MAX> resolved{};
@@ -39,7 +58,7 @@ std::string path_of(const char* name) {
 
 std::optional<Module> module_at(Address address) {
   ModuleSearch search{address};
-  if (dl_iterate_phdr(visit, &search) == 0) return std::nullopt;
+  if (!find_module(search)) return std::nullopt;
   const dl_phdr_info& found = search.found;
   Module module{path_of(found.dlpi_name), "", found.dlpi_addr, search.segment};
   for (const Elf64_Phdr& header : std::span(found.dlpi_phdr, found.dlpi_phnum)) {

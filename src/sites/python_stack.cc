@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/lazy.h"
+
 namespace strata::detail {
 namespace {
 
@@ -103,8 +105,8 @@ struct Interpreter {
 };
 
 const Interpreter& interpreter() {
-  static const Interpreter found;
-  return found;
+  static constinit Lazy<Interpreter> found;
+  return found.get([] { return Interpreter{}; });
 }
 
 }  // namespace

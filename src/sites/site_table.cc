@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "base/lazy.h"
 #include "sites/modules.h"
 #include "sites/python_stack.h"
 
@@ -31,8 +32,8 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* data) {
 
 /// The interpreter's own frames say nothing, and they change as it specialises warm code.
 Range interpreter_code() {
-  static const Range code = module_at(python_interpreter()).value_or(Module{}).segment;
-  return code;
+  static constinit Lazy<Range> code;
+  return code.get([] { return module_at(python_interpreter()).value_or(Module{}).segment; });
 }
 
 Stack make_stack(std::span<const Address> calls, std::span<const PythonFrame> python) {
@@ -71,7 +72,7 @@ Site& SiteTable::here() {
     const auto known = by_addresses_.find(key.value());
     if (known != by_addresses_.end()) return *known->second;
   }
-  // This takes the loader's lock, which a library's constructor may hold while it allocates.
+  // This may take the loader's lock, which a library's constructor may hold while it allocates.
   Stack stack = make_stack(calls, python);
   const SiteId id = site_id(stack);
   const std::lock_guard lock(mutex_);

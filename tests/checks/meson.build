@@ -13,6 +13,7 @@ strata_checks_tests = executable(
     'cost_test.cc',
     'gallery_test.cc',
     'lifetime_test.cc',
+    'modules_test.cc',
     'process_test.cc',
     'sites_test.cc',
     'trace_file_test.cc',

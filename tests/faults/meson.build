@@ -1,6 +1,7 @@
 test_sources += files(
   'capture_faults_test.cc',
   'device_faults_test.cc',
+  'fork_faults_test.cc',
   'misuse_faults_test.cc',
   'poisoned_context_test.cc',
   'reclaim_faults_test.cc',

@@ -1,14 +1,11 @@
 // Exit and fork.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
 #include <thread>
 
 #include "support/host_memory.h"
+#include "support/process.h"
 #include "support/process_fixture.h"
 
 namespace strata::test {
@@ -64,7 +61,6 @@ TEST_F(ProcessFaults, FreesDuringShutdownAreSilent) {
 
 /// Returns 0, or the number of the step that went wrong.
 int live_as_a_child(void* device, void* pinned, void* cpu, StreamHandle stream) {
-  alarm(20);  // A hang becomes a signal.
   void* block = nullptr;
   if (strata_free(device) != cudaSuccess) return 1;
   if (strata_free_host(pinned) != cudaSuccess) return 2;
@@ -102,14 +98,10 @@ TEST_F(ProcessFaults, AForkHarmsNeitherSide) {
   EXPECT_TRUE(eventually([&] { return rounds > 100; }));
   if (!can_fork_while_others_allocate()) churn = {};
   for (int round = 0; round < 10 && !HasFailure(); ++round) {
-    EXPECT_EQ(std::fflush(nullptr), 0);
-    const pid_t child = fork();
     // exit() would run libcuda's own handlers, which can crash in a child. Strata's are tested over
     // the stand-in driver, in ForkedChild.
-    if (child == 0) std::_Exit(live_as_a_child(device, pinned, cpu, stream));
-    int status = -1;
-    EXPECT_EQ(waitpid(child, &status, 0), child);
-    EXPECT_EQ(status, 0) << "step " << WEXITSTATUS(status) << ", signal " << WTERMSIG(status);
+    EXPECT_EQ(detail::failure_in_fork([&] { return live_as_a_child(device, pinned, cpu, stream); }),
+              "");
   }
   churn = {};
 

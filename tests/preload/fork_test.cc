@@ -1,8 +1,5 @@
 // A forked child that holds everything which Strata offers, over a driver that it must not call.
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include "preload/injected.h"
@@ -63,18 +60,13 @@ void fork_and_use_everything() {
   }
   standInForbidCallsInChildren();
   for (int round = 0; round < 10; ++round) {
-    EXPECT_EQ(std::fflush(nullptr), 0);
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(20);  // A hang becomes a signal.
+    const auto child = [&] {
       const int step = use_and_destroy(std::move(held));
       // At exit a sanitizer would report the threads that the fork left behind.
-      if (test::is_sanitized()) std::_Exit(step);
+      if (test::is_sanitized()) return step;
       std::exit(step);  // NOLINT(concurrency-mt-unsafe): a child has one thread
-    }
-    int status = -1;
-    EXPECT_EQ(waitpid(child, &status, 0), child);
-    ASSERT_EQ(status, 0) << "step " << WEXITSTATUS(status) << ", signal " << WTERMSIG(status);
+    };
+    ASSERT_EQ(failure_in_fork(child), "");
   }
   held->engine.submit(kFirstGpu, no_result).synchronize();
   held->ranks.barrier().synchronize();

@@ -1,7 +1,4 @@
 // Injected programs with queued work, captures, several devices, resets, forks and exits.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -327,17 +324,12 @@ TEST(InjectedOrdering, AForkedChildFailsCleanlyAndItsParentGoesOn) {
       while (!stop.stop_requested()) EXPECT_OK(cuMemFree_v2(device_block(512)));
     });
     if (!test::can_fork_while_others_allocate()) busy = {};
-    for (int round = 0; round < 20; ++round) {
-      const pid_t child = fork();
-      if (child == 0) {
-        Address fresh = 0;
-        cuMemFree_v2(block);
-        _exit(cuMemAlloc_v2(&fresh, 100) == Status::kNotInitialized ? 0 : 1);
-      }
-      int status = -1;
-      waitpid(child, &status, 0);
-      EXPECT_EQ(status, 0);
-    }
+    const auto child = [&] {
+      Address fresh = 0;
+      cuMemFree_v2(block);
+      return cuMemAlloc_v2(&fresh, 100) == Status::kNotInitialized ? 0 : 1;
+    };
+    for (int round = 0; round < 20; ++round) ASSERT_EQ(failure_in_fork(child), "");
     EXPECT_OK(cuMemFree_v2(block));
   });
   EXPECT_FALSE(has(summary, "processes"));

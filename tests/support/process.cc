@@ -9,6 +9,8 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -109,6 +111,20 @@ ProgramResult run_program(const std::vector<std::string>& command,
 void in_fresh_process(const std::function<void()>& body) {
   testing::GTEST_FLAG(death_test_style) = "threadsafe";
   EXPECT_EXIT(run_and_exit(body), testing::ExitedWithCode(0), "");
+}
+
+std::string failure_in_fork(const std::function<int()>& body) {
+  EXPECT_EQ(std::fflush(nullptr), 0);
+  const pid_t child = fork();
+  if (child < 0) fail_system(errno, "fork");
+  if (child == 0) {
+    alarm(20);  // A hang becomes a signal.
+    [&]() noexcept { std::_Exit(body()); }();
+  }
+  int status = 0;
+  if (waitpid(child, &status, 0) != child) fail_system(errno, "waitpid");
+  if (WIFEXITED(status)) return status == 0 ? "" : "step " + std::to_string(WEXITSTATUS(status));
+  return WTERMSIG(status) == SIGALRM ? "a hang" : "signal " + std::to_string(WTERMSIG(status));
 }
 
 }  // namespace strata::detail

@@ -46,4 +46,8 @@ ProgramResult run_program(const std::vector<std::string>& command,
 /// expectation in it fails the test.
 void in_fresh_process(const std::function<void()>& body);
 
+/// Runs `body` in a bare fork, which ends with _exit. Returns "" if `body` returns 0, and otherwise
+/// what went wrong: the number that it returned, a hang or a signal.
+std::string failure_in_fork(const std::function<int()>& body);
+
 }  // namespace strata::detail
