@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/auxv.h>
 
-#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
@@ -31,18 +31,37 @@ int visit(dl_phdr_info* module, std::size_t /*size*/, void* data) {
   return 0;
 }
 
+#if __GLIBC_PREREQ(2, 35)
+/// Empty if the module does not begin with them. dlinfo would know, but it frees the message of the
+/// program's last dlerror.
+std::span<const Elf64_Phdr> program_headers(const dl_find_object& object) {
+  // The executable, which has no name, is reported a segment at a time if it has gaps.
+  if (*object.dlfo_link_map->l_name == '\0') {
+    return {static_cast<const Elf64_Phdr*>(pointer_to(getauxval(AT_PHDR))), getauxval(AT_PHNUM)};
+  }
+  const Address start = address_of(object.dlfo_map_start);
+  const std::size_t page = getauxval(AT_PAGESZ);
+  if (start % page != 0) return {};
+  const auto& file = *static_cast<const Elf64_Ehdr*>(object.dlfo_map_start);
+  if (std::memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_phoff > page ||
+      file.e_phnum * sizeof(Elf64_Phdr) > page - file.e_phoff) {
+    return {};
+  }
+  return {static_cast<const Elf64_Phdr*>(pointer_to(start + file.e_phoff)), file.e_phnum};
+}
+#endif
+
 /// dl_iterate_phdr takes a lock that a forked child inherits held, so it is the last resort.
 bool find_module(ModuleSearch& search) {
 #if __GLIBC_PREREQ(2, 35)
-  constexpr int kProgramHeaders = 11;  // RTLD_DI_PHDR, which glibc 2.35 may not know.
   dl_find_object object{};
   if (_dl_find_object(pointer_to(search.address), &object) != 0) return false;
+  const std::span<const Elf64_Phdr> headers = program_headers(object);
   dl_phdr_info module{};
   module.dlpi_addr = object.dlfo_link_map->l_addr;
   module.dlpi_name = object.dlfo_link_map->l_name;
-  const int headers = dlinfo(object.dlfo_link_map, kProgramHeaders, &module.dlpi_phdr);
-  if (headers < 0) dlerror();  // NOLINT(concurrency-mt-unsafe): it is not the program's to find
-  module.dlpi_phnum = static_cast<Elf64_Half>(std::max(headers, 0));
+  module.dlpi_phdr = headers.data();
+  module.dlpi_phnum = static_cast<Elf64_Half>(headers.size());
   if (visit(&module, sizeof module, &search) != 0) return true;
 #endif
   return dl_iterate_phdr(visit, &search) != 0;

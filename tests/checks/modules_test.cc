@@ -1,6 +1,7 @@
 // Finding an address's module, against what the loader itself lists.
 #include "sites/modules.h"
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <link.h>
 
@@ -48,6 +49,16 @@ TEST(Modules, BothEndsOfAllLoadedCodeAreFound) {
     }
   }
   EXPECT_GE(segments, 3) << "this program, the C library and the loader";
+}
+
+TEST(Modules, TheProgramsLoaderErrorIsKept) {
+  for (const dl_phdr_info& listed : loaded_modules()) {
+    ASSERT_EQ(dlopen("libstrata-absent.so", RTLD_NOW), nullptr);
+    EXPECT_TRUE(module_at(address_of(listed.dlpi_phdr))) << listed.dlpi_name;
+    const char* message = dlerror();  // NOLINT(concurrency-mt-unsafe): per thread in glibc
+    ASSERT_NE(message, nullptr) << listed.dlpi_name;
+    EXPECT_TRUE(std::string_view(message).starts_with("libstrata-absent.so")) << message;
+  }
 }
 
 TEST(Modules, OtherMemoryIsInNone) {
