@@ -12,7 +12,7 @@ enum class LogLevel : std::uint8_t {
   kVerbose,  ///< One line for each fill.
 };
 
-/// Called from any thread. It must not throw or call back into Strata.
+/// Called from any thread. It must not throw, fork or call back into Strata.
 using LogSink = void (*)(LogLevel level, const char* message);
 
 /// Sends messages up to `most_detailed` to `sink`, or nowhere if it is null. Until this is called,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "facade/access.h"
+#include "platform/per_process.h"
 
 namespace strata::detail {
 
@@ -38,12 +39,12 @@ std::shared_ptr<Device> Device::open(const Allocator& allocator, int ordinal) {
     std::mutex mutex;
     std::map<std::pair<Driver*, int>, std::weak_ptr<Device>> devices;
   };
-  static auto* const registry = new Registry;  // Never destroyed, so it works during exit.
+  auto& registry = per_process<Registry>();
 
   const std::shared_ptr<Driver> driver = Access::driver(allocator);
-  const std::lock_guard lock(registry->mutex);
-  std::erase_if(registry->devices, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Device>& slot = registry->devices[{driver.get(), ordinal}];
+  const std::lock_guard lock(registry.mutex);
+  std::erase_if(registry.devices, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Device>& slot = registry.devices[{driver.get(), ordinal}];
   std::shared_ptr<Device> device = slot.lock();
   if (device == nullptr || !device->alive()) {
     device = std::make_shared<Device>(driver, ordinal);

@@ -1,6 +1,7 @@
 // The hooks that allocate and free.
 #include <algorithm>
 
+#include "base/lazy.h"
 #include "base/log.h"
 #include "flags/process_options.h"
 #include "preload/capture_watch.h"
@@ -28,7 +29,9 @@ std::optional<int> pooling_device() {
 
 Status allocate_device(Address* out, std::size_t bytes, int device) {
   // A guard page catches only what passes the block's alignment.
-  static const bool guarded_ends = facade().settings()->options.guard_pages != 0;
+  static constinit Lazy<bool> guard_pages;
+  const bool guarded_ends =
+      guard_pages.get([] { return facade().settings()->options.guard_pages != 0; });
   const bool paged = bytes > kLargestPacked && !guarded_ends;
   *out = address_of(facade().allocate(Place::gpu(device), bytes, {},
                                       {.alignment = paged ? kDevicePage : kDriverAlignment}));

@@ -1,12 +1,11 @@
 // The hooks that make a pooled block look like a whole allocation: its range, and legacy IPC.
-#include <pthread.h>
-
 #include <bit>
 #include <cstring>
 #include <map>
 #include <mutex>
 
 #include "base/log.h"
+#include "platform/per_process.h"
 #include "preload/hook_support.h"
 #include "preload/ipc_handle.h"
 
@@ -21,11 +20,6 @@ constexpr int kAttributeRangeSize = 12;
 /// segment, so every open and close here goes to it as well.
 class Imports {
  public:
-  static Imports& instance() {
-    static auto* const imports = new Imports;  // Programs close handles from exit handlers.
-    return *imports;
-  }
-
   void add(Range block, Address segment, const std::shared_ptr<ContextPools>& pools) {
     const std::lock_guard lock(mutex_);
     forget_dead();
@@ -61,11 +55,6 @@ class Imports {
     }
   };
 
-  Imports() {
-    pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                   [] { instance().mutex_.unlock(); });
-  }
-
   void forget_dead() {
     std::erase_if(blocks_, [](const auto& entry) { return entry.second.pools.expired(); });
   }
@@ -80,7 +69,7 @@ std::optional<Range> block_at(Address address) noexcept {
     if (const std::optional<BlockInfo> block = facade().find(pointer_to(address))) {
       return Range{address_of(block->address), block->bytes};
     }
-    return Imports::instance().find(address);
+    return per_process<Imports>().find(address);
   } catch (const std::exception&) {
     return std::nullopt;
   }
@@ -127,7 +116,7 @@ Status open_handle(Address* out, const IpcHandle& handle, unsigned flags,
   if (status != Status::kSuccess || !shared) return status;
   return guarded([&] {
     const Range block{*out + shared->offset, shared->bytes};
-    Imports::instance().add(block, *out, pools_of_stream(legacy_stream()));
+    per_process<Imports>().add(block, *out, pools_of_stream(legacy_stream()));
     *out = block.address;
     return status;
   });
@@ -194,7 +183,8 @@ Status hooks::cuIpcOpenMemHandle(Address* out, IpcHandle handle, unsigned flags)
 }
 
 Status hooks::cuIpcCloseMemHandle(Address address) noexcept {
-  return guarded([&] { return real().cuIpcCloseMemHandle(Imports::instance().remove(address)); });
+  return guarded(
+      [&] { return real().cuIpcCloseMemHandle(per_process<Imports>().remove(address)); });
 }
 
 // NOLINTEND(readability-identifier-naming)

@@ -1,14 +1,17 @@
 // A fork while another thread holds one of the locks that the whole process shares.
 #include <gtest/gtest.h>
 #include <link.h>
+#include <unwind.h>
 
 #include <chrono>
 #include <latch>
+#include <mutex>
 #include <thread>
 
 #include "base/lazy.h"
 #include "flags/process_options.h"
 #include "platform/backend.h"
+#include "platform/per_process.h"
 #include "strata/allocator.h"
 #include "support/host_memory.h"
 #include "support/process.h"
@@ -57,31 +60,66 @@ void expect_children_to_finish(const std::function<void()>& call) {
   }
 }
 
+/// The result is checked after the lock is released, since throwing may need it.
+std::string failure_in_fork_with_the_loader_locked(const std::function<int()>& child) {
+  const StoppedThread other(hold_the_loaders_lock);
+  return failure_in_fork(child);
+}
+
+int walk_the_stack() {
+  const auto next = [](_Unwind_Context* /*frame*/, void* /*data*/) { return _URC_NO_REASON; };
+  _Unwind_Backtrace(next, nullptr);
+  return 0;
+}
+
 TEST(ForkFaults, AChildChecksItsBlocksThoughTheLoadersLockIsHeld) {
-  if (!__GLIBC_PREREQ(2, 36)) GTEST_SKIP() << "An older glibc cannot name a module without it";
+  if (!__GLIBC_PREREQ(2, 35)) GTEST_SKIP() << "An older glibc cannot name a module without it";
+  if (failure_in_fork_with_the_loader_locked(walk_the_stack) == "a hang") {
+    GTEST_SKIP() << "This unwinder takes the loader's lock";
+  }
   in_fresh_process([] {
     Options options;
     options.set("check", "true");
     Allocator allocator(options);
-    const StoppedThread other(hold_the_loaders_lock);
     const auto child = [&] {
       allocator.deallocate(allocator.allocate(Place::cpu(), kKiB));
       return 0;
     };
-    EXPECT_EQ(failure_in_fork(child), "");
+    EXPECT_EQ(failure_in_fork_with_the_loader_locked(child), "");
   });
 }
 
 TEST(ForkFaults, AChildMakesAValueThatAnotherThreadWasMaking) {
-  static constinit Lazy<int> value;
-  {
-    const StoppedThread other([](const StoppedThread::Stop& stop) {
-      EXPECT_EQ(value.get([&] { return stop(), 1; }), 3) << "the first to finish decides";
-    });
-    EXPECT_EQ(failure_in_fork([] { return value.get([] { return 2; }) == 2 ? 0 : 1; }), "");
-    EXPECT_EQ(value.get([] { return 3; }), 3);
-  }
-  EXPECT_EQ(value.get([] { return 4; }), 3);
+  in_fresh_process([] {
+    static constinit Lazy<int> value;
+    {
+      const StoppedThread other([](const StoppedThread::Stop& stop) {
+        EXPECT_EQ(value.get([&] { return stop(), 1; }), 3) << "the first to finish decides";
+      });
+      EXPECT_EQ(failure_in_fork([] { return value.get([] { return 2; }) == 2 ? 0 : 1; }), "");
+      EXPECT_EQ(value.get([] { return 3; }), 3);
+    }
+    EXPECT_EQ(value.get([] { return 4; }), 3);
+  });
+}
+
+TEST(ForkFaults, AChildHasItsOwnRegistryThoughTheParentsIsLocked) {
+  struct Registry {
+    std::mutex mutex;
+    int entries = 0;
+  };
+  per_process<Registry>().entries = 1;
+  const StoppedThread other([](const StoppedThread::Stop& stop) {
+    const std::lock_guard lock(per_process<Registry>().mutex);
+    stop();
+  });
+  const auto child = [] {
+    const std::lock_guard lock(per_process<Registry>().mutex);
+    if (per_process<Registry>().entries++ != 0) return 1;
+    return per_process<Registry>().entries == 1 ? 0 : 2;
+  };
+  EXPECT_EQ(failure_in_fork(child), "");
+  EXPECT_EQ(per_process<Registry>().entries, 1);
 }
 
 TEST(ForkFaults, AChildSeesTheOptionThatWasBeingSetAndSetsAnother) {
