@@ -1,10 +1,8 @@
 // What only the simulator does. Other tests trust its checks, so each is shown to fire here.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <set>
 
 #include "platform/seam_fixture.h"
+#include "support/process.h"
 
 namespace strata::test {
 namespace {
@@ -196,11 +194,10 @@ TEST_P(Simulator, RefusesToEndACaptureWithAnUnjoinedFork) {
 TEST_P(Simulator, IsUnusableInAForkedChild) {
   Address address = 0;
   rig();
-  const pid_t child = fork();
-  if (child == 0) _exit(static_cast<int>(driver().allocate_device(kKiB, &address)));
-  int status = 0;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_STATUS(WEXITSTATUS(status), kNotInitialized);
+  const auto child = [&] {
+    return driver().allocate_device(kKiB, &address) == detail::Status::kNotInitialized ? 0 : 1;
+  };
+  EXPECT_EQ(detail::failure_in_fork(child), "");
 }
 
 }  // namespace
