@@ -2,7 +2,6 @@
 
 #include "allocators/best_fit/pages/page_backing.h"
 #include "allocators/best_fit/segment_backing.h"
-#include "base/backoff.h"
 #include "base/status.h"
 
 namespace strata::detail {
@@ -46,15 +45,11 @@ void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
   if (void* pointer = attempt(true)) return pointer;
   // The source's callback may have freed a block, or another thread may be releasing memory.
   // Releases to a user's layer take turns with growths, so that layer is not asked twice for
-  // nothing.
-  using enum GrowthQueue::Turn;
+  // nothing. A failure past a stall is final: a layer above may have other ways to find memory.
   GrowthQueue& growths = backing_->account().growths();
-  for (Backoff backoff;; backoff.sleep()) {
-    const GrowthQueue::Ticket ticket(growths);
-    const GrowthQueue::Turn turn = ticket.wait_for_turn();
-    void* pointer = attempt(turn != kAtOnce || !growths.has_users_code());
-    if (pointer != nullptr || turn != kPastStall) return pointer;
-  }
+  const GrowthQueue::Ticket ticket(growths);
+  const bool waited = ticket.wait_for_turn() != GrowthQueue::Turn::kAtOnce;
+  return attempt(waited || !growths.has_users_code());
 }
 
 void BestFit::deallocate(Address address) {

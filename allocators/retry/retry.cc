@@ -31,12 +31,17 @@ class Ladder {
     return attempt(Way::kAnyFreeBlock);  // A callback of the source's may have freed one.
   }
 
-  /// After `steps` have failed: repeats them while a stalled thread has memory that may yet come.
-  /// It polls, since a free by any other thread may help as well.
-  void* outlast_stalls(void* (Ladder::*steps)()) {
-    for (Backoff backoff; std::exchange(passed_a_stall_, false) && !is_hopeless();
-         backoff.sleep()) {
-      if (void* pointer = (this->*steps)()) return pointer;
+  /// After climb() has failed past a stalled thread, whose memory may yet come. It polls, since a
+  /// free by any other thread may help as well. Later tickets do not prolong the wait, or two slow
+  /// requests that both fail would keep each other going.
+  void* outlast_stalls() {
+    if (!passed_a_stall_) return nullptr;
+    GrowthQueue& growths = pool_.account().growths();
+    const GrowthQueue::Number first_later = growths.next_number();
+    for (Backoff backoff; !is_hopeless(); backoff.sleep()) {
+      const bool is_last_try = !growths.has_ticket_before(first_later);
+      if (void* pointer = climb()) return pointer;
+      if (is_last_try) break;
     }
     return nullptr;
   }
@@ -144,7 +149,6 @@ void* Retry::recover(const Request& request) {
   if (surroundings_ == nullptr) {
     Ladder ladder(*pool_, request, nullptr, {});
     void* pointer = may_fit ? ladder.without_waiting() : nullptr;
-    if (pointer == nullptr) pointer = ladder.outlast_stalls(&Ladder::without_waiting);
     if (pointer == nullptr) fail_out_of_memory(request.bytes);
     return pointer;
   }
@@ -153,7 +157,7 @@ void* Retry::recover(const Request& request) {
   if (may_fit) {
     const Persistence persistence = surroundings_->persistence_for(place, request.bytes);
     if (void* pointer = persist([&] { return ladder.climb(); }, persistence)) return pointer;
-    if (void* pointer = ladder.outlast_stalls(&Ladder::climb)) return pointer;
+    if (void* pointer = ladder.outlast_stalls()) return pointer;
   }
   throw OutOfMemory(describe_shortage(*pool_, ladder.place_pools(), request.bytes));
 }

@@ -22,10 +22,24 @@ void GrowthQueue::note_progress() {
   }
 }
 
+GrowthQueue::Number GrowthQueue::next_number() {
+  const std::lock_guard lock(mutex_);
+  return next_number_;
+}
+
+bool GrowthQueue::has_ticket_before(Number number) {
+  const ThreadRecord* const thread = &this_thread();
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.thread != thread && entry.number < number;
+  });
+}
+
 GrowthQueue::Ticket::Ticket(GrowthQueue& queue, Purpose purpose, const void* heap) : queue_(queue) {
-  const Entry entry{&this_thread(), purpose, heap, Clock::now()};
+  const ThreadRecord* const thread = &this_thread();
   const std::lock_guard lock(queue_.mutex_);
-  entry_ = queue_.entries_.insert(queue_.entries_.end(), entry);
+  entry_ = queue_.entries_.insert(queue_.entries_.end(),
+                                  {thread, purpose, heap, Clock::now(), queue_.next_number_++});
 }
 
 GrowthQueue::Ticket::~Ticket() {
@@ -54,8 +68,7 @@ GrowthQueue::Turn GrowthQueue::Ticket::wait_for_turn() const {
     queue_.note_progress();  // Waiting is no stall, or a long line would lose its order.
     backoff.pause();
   }
-  // A user's layer may be waiting for this very request to end, so nobody holds out for it.
-  return now == Ahead::kStalled && !queue_.has_users_code_ ? Turn::kPastStall : Turn::kAfterWait;
+  return now == Ahead::kStalled ? Turn::kPastStall : Turn::kAfterWait;
 }
 
 }  // namespace strata::detail

@@ -28,8 +28,10 @@ class GrowthQueue {
   enum class Turn : std::uint8_t {
     kAtOnce,
     kAfterWait,
-    kPastStall,  ///< A stalled thread still has memory in its hands, so a failure is not final.
+    kPastStall,  ///< A stalled thread may still have memory in its hands.
   };
+  /// Tickets are numbered in the order in which they are taken.
+  using Number = std::uint64_t;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -38,6 +40,7 @@ class GrowthQueue {
     Purpose purpose;
     const void* heap;
     Clock::time_point last_progress;
+    Number number;
   };
   using Entries = std::list<Entry>;
 
@@ -72,8 +75,13 @@ class GrowthQueue {
   void expect_users_code() { has_users_code_ = true; }
   [[nodiscard]] bool has_users_code() const { return has_users_code_; }
 
-  /// Called before each call for a segment, so that many short calls do not look like one stall.
+  /// Called with each call for a segment or for pages, so that many short calls do not look like
+  /// one stall.
   void note_progress();
+
+  [[nodiscard]] Number next_number();
+  /// Whether another thread still has a ticket with a number below `number`.
+  [[nodiscard]] bool has_ticket_before(Number number);
 
  private:
   [[nodiscard]] bool take_turns(const Entry& one, const Entry& other) const;
@@ -82,6 +90,7 @@ class GrowthQueue {
   bool has_users_code_ = false;
   Mutex mutex_;
   Entries entries_;  // Earliest first.
+  Number next_number_ = 0;
 };
 
 }  // namespace strata::detail

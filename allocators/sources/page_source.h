@@ -65,6 +65,7 @@ class PageSource {
   [[nodiscard]] Driver& driver() const { return context_->driver(); }
   Status counted(Status status) const {  // NOLINT(modernize-use-nodiscard)
     account_.count_driver_call();
+    account_.growths().note_progress();
     return status;
   }
   [[nodiscard]] std::size_t handle_bytes_for(std::size_t growth) const;

@@ -218,7 +218,7 @@ TEST(GrowthQueueTest, OnlyTicketsThatWouldGetInEachOthersWayTakeTurns) {
   EXPECT_TRUE(may_pass(queue, kGrowth, kMove, &queue));
 }
 
-TEST(GrowthQueueTest, AStalledThreadIsPassedAndOnlyStratasOwnIsWorthOutlasting) {
+TEST(GrowthQueueTest, AStalledThreadIsPassed) {
   using enum GrowthQueue::Purpose;
   GrowthQueue queue(std::chrono::seconds(0));
   const auto expect_behind = [&](Purpose earlier, Purpose later, GrowthQueue::Turn turn) {
@@ -230,8 +230,22 @@ TEST(GrowthQueueTest, AStalledThreadIsPassedAndOnlyStratasOwnIsWorthOutlasting) 
     expect_behind(kAlone, purpose, GrowthQueue::Turn::kPastStall);
   }
   expect_behind(kGrowth, kGrowth, GrowthQueue::Turn::kPastStall);
-  queue.expect_users_code();
-  expect_behind(kGrowth, kGrowth, GrowthQueue::Turn::kAfterWait);
+}
+
+TEST(GrowthQueueTest, OnlyOtherThreadsEarlierTicketsCountAsBefore) {
+  GrowthQueue queue;
+  const auto others_see_one_before = [&](GrowthQueue::Number number) {
+    bool seen = false;
+    on_threads(1, [&] { seen = queue.has_ticket_before(number); });
+    return seen;
+  };
+  std::optional<GrowthQueue::Ticket> earlier(std::in_place, queue);
+  const GrowthQueue::Number number = queue.next_number();
+  const GrowthQueue::Ticket later(queue);
+  EXPECT_TRUE(others_see_one_before(number));
+  EXPECT_FALSE(queue.has_ticket_before(number));
+  earlier.reset();
+  EXPECT_FALSE(others_see_one_before(number));
 }
 
 class PageSourceTest : public OnSimulator {
@@ -267,6 +281,15 @@ TEST_F(PageSourceTest, AliasesFollowTheHeapAndAddressesCostNoMemory) {
   EXPECT_EQ(addresses.aliases.address, addresses.heap.end());
   EXPECT_FALSE(addresses.aliases.empty());
   EXPECT_EQ(account.reserved(), 0U);
+}
+
+TEST_F(PageSourceTest, ACallForPagesIsProgress) {
+  GrowthQueue& queue = account.growths();
+  const GrowthQueue::Ticket slow(queue, Purpose::kGrowth);
+  std::this_thread::sleep_for(tuning::kStallTime);
+  on_threads(1, [&] { EXPECT_TRUE(GrowthQueue::Ticket(queue).has_turn()); });
+  ASSERT_TRUE(map(pages(0, 1)));
+  on_threads(1, [&] { EXPECT_FALSE(GrowthQueue::Ticket(queue).has_turn()); });
 }
 
 TEST_F(PageSourceTest, SettlesForFewerAddresses) {

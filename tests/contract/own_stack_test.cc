@@ -1,6 +1,7 @@
 // A stack that a user composes: its hooks, and callbacks that come back into it.
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <stdexcept>
 #include <thread>
 
@@ -204,17 +205,20 @@ TEST_P(OwnStack, ALowerLayersCallbackMayFreeABlock) {
 using StalledOwnStack = LayerTest;
 STRATA_ON_SIM(StalledOwnStack, one_variant());
 
-TEST_P(StalledOwnStack, ARequestOutlastsAReleaseThatStalls) {
-  const Layer stack = pinned_pool(pinned_memory(), 256 * kMiB);
-  stack->deallocate(stack->allocate(200 * kMiB));
-  calls().pause_next(Call::kFreePinned);
-  const std::jthread trimming([&] { stack->trim(); });
-  EXPECT_TRUE(calls().wait_until_paused());
-  const std::jthread resuming([&] {
-    std::this_thread::sleep_for(kPastAStall);
+// A source that waited would hide the failure from the layers above, which may have other memory.
+TEST_P(StalledOwnStack, ARefusalIsReportedWhileAReleaseStalls) {
+  for (const Layer& pool : {best_fit(device_memory(0)), stream_safe(device_memory(0), 0)}) {
+    pool->deallocate(pool->allocate(200 * kMiB));
+    calls().pause_next(Call::kFreeDevice);
+    const std::jthread trimming([&] { pool->trim(); });
+    EXPECT_TRUE(calls().wait_until_paused());
+    calls().fail_at_random(Call::kAllocateDevice, 1, 0, Status::kOutOfMemory);
+    auto refused = std::async(std::launch::async,
+                              [&] { EXPECT_THROW((void)pool->allocate(kMiB), OutOfMemory); });
+    EXPECT_EQ(refused.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+    calls().stop_failing();
     calls().resume();
-  });
-  EXPECT_NO_THROW(stack->deallocate(stack->allocate(100 * kMiB)));
+  }
 }
 
 }  // namespace
