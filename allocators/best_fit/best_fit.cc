@@ -45,7 +45,7 @@ void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
   if (void* pointer = attempt(true)) return pointer;
   // The source's callback may have freed a block, or another thread may be releasing memory.
   // Releases to a user's layer take turns with growths, so that layer is not asked twice for
-  // nothing. A failure past a stall is final: a layer above may have other ways to find memory.
+  // nothing. A failure past a stall is reported: a layer above may have other ways to find memory.
   GrowthQueue& growths = backing_->account().growths();
   const GrowthQueue::Ticket ticket(growths);
   const bool waited = ticket.wait_for_turn() != GrowthQueue::Turn::kAtOnce;

@@ -14,6 +14,14 @@ bool GrowthQueue::take_turns(const Entry& one, const Entry& other) const {
   return one.purpose == kGrowth && other.purpose == kGrowth && one.heap == other.heap;
 }
 
+// Strata's own sources add memory without waiting for a kernel, so their growth is only ever slow.
+// To pass it would be to grow twice, or to fail just before its surplus arrives.
+bool GrowthQueue::may_pass(const Entry& earlier, const Entry& later) const {
+  const bool both_grow = earlier.purpose == Purpose::kGrowth && later.purpose == Purpose::kGrowth;
+  if (both_grow && !has_users_code_) return false;
+  return Clock::now() - earlier.last_progress >= stall_time_;
+}
+
 void GrowthQueue::note_progress() {
   const ThreadRecord* const thread = &this_thread();
   const std::lock_guard lock(mutex_);
@@ -54,8 +62,7 @@ GrowthQueue::Ticket::Ahead GrowthQueue::Ticket::ahead() const {
   for (auto earlier = queue_.entries_.begin(); earlier != entry_; ++earlier) {
     if (earlier->thread == entry_->thread) return Ahead::kNobody;
     if (!queue_.take_turns(*earlier, *entry_)) continue;
-    const bool has_stalled = Clock::now() - earlier->last_progress >= queue_.stall_time_;
-    worst = std::max(worst, has_stalled ? Ahead::kStalled : Ahead::kBusy);
+    worst = std::max(worst, queue_.may_pass(*earlier, *entry_) ? Ahead::kStalled : Ahead::kBusy);
   }
   return worst;
 }

@@ -85,6 +85,7 @@ class GrowthQueue {
 
  private:
   [[nodiscard]] bool take_turns(const Entry& one, const Entry& other) const;
+  [[nodiscard]] bool may_pass(const Entry& earlier, const Entry& later) const;
 
   const Clock::duration stall_time_;
   bool has_users_code_ = false;

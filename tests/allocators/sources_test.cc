@@ -218,7 +218,7 @@ TEST(GrowthQueueTest, OnlyTicketsThatWouldGetInEachOthersWayTakeTurns) {
   EXPECT_TRUE(may_pass(queue, kGrowth, kMove, &queue));
 }
 
-TEST(GrowthQueueTest, AStalledThreadIsPassed) {
+TEST(GrowthQueueTest, AStalledThreadIsPassedUnlessItGrowsTheSameHeapFromStratasOwnSource) {
   using enum GrowthQueue::Purpose;
   GrowthQueue queue(std::chrono::seconds(0));
   const auto expect_behind = [&](Purpose earlier, Purpose later, GrowthQueue::Turn turn) {
@@ -229,6 +229,8 @@ TEST(GrowthQueueTest, AStalledThreadIsPassed) {
     expect_behind(purpose, kAlone, GrowthQueue::Turn::kPastStall);
     expect_behind(kAlone, purpose, GrowthQueue::Turn::kPastStall);
   }
+  EXPECT_FALSE(may_pass(queue, kGrowth, kGrowth, &queue));
+  queue.expect_users_code();
   expect_behind(kGrowth, kGrowth, GrowthQueue::Turn::kPastStall);
 }
 

@@ -205,6 +205,17 @@ TEST_P(OwnStack, ALowerLayersCallbackMayFreeABlock) {
 using StalledOwnStack = LayerTest;
 STRATA_ON_SIM(StalledOwnStack, one_variant());
 
+TEST_P(StalledOwnStack, ARequestSharesAGrowthHoweverSlowItIs) {
+  const Layer pool = best_fit(device_memory(0), 256 * kMiB);
+  calls().pause_next(Call::kAllocateDevice);
+  const std::jthread growing([&] { (void)pool->allocate(2 * kMiB); });
+  EXPECT_TRUE(calls().wait_until_paused());
+  auto second = std::async(std::launch::async, [&] { (void)pool->allocate(2 * kMiB); });
+  EXPECT_EQ(second.wait_for(kPastAStall), std::future_status::timeout);
+  calls().resume();
+  EXPECT_NO_THROW(second.get());
+}
+
 // A source that waited would hide the failure from the layers above, which may have other memory.
 TEST_P(StalledOwnStack, ARefusalIsReportedWhileAReleaseStalls) {
   for (const Layer& pool : {best_fit(device_memory(0)), stream_safe(device_memory(0), 0)}) {

@@ -146,6 +146,15 @@ TEST_P(Unlocked, ARequestOutlastsAReleaseThatStalls) {
   EXPECT_EQ(stats().live_bytes, 100 * kMiB);
 }
 
+TEST_P(Unlocked, ARequestThatTheDriverStillRefusesFailsOnceTheStallHasEnded) {
+  const Lane& lane = new_lane();
+  deallocate(allocate(64 * kMiB, lane), lane);
+  calls().fail_at_random(kGrowing, 1, 0, Status::kOutOfMemory);
+  overlap_with(
+      kReleasing, [&] { allocator().trim(); },
+      [&] { EXPECT_THROW(allocate(100 * kMiB), OutOfMemory); }, kPastAStall);
+}
+
 // A release may be waiting for a kernel, and the kernel for the thread that is short of memory.
 TEST_P(Unlocked, AShortageIsSettledWithoutAReleaseThatStalls) {
   beside_a_stalled_release([&](const Lane& lane, const std::function<void()>& free_half) {
