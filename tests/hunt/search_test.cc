@@ -210,6 +210,24 @@ TEST(HuntSearch, NarrowsToTheAllocationsAndBytesThatAreRead) {
   }
 }
 
+TEST(HuntSearch, OneOddRunDoesNotMoveTheRangeWheneverItComes) {
+  const auto hunt_with_odd_run = [](std::uint64_t odd_run) {
+    return hunt_in(3, [odd_run, run = std::uint64_t{0}](const Memory& memory) mutable {
+      return (++run == odd_run ? "retries 9\n" : "retries 0\n") +
+             sum(memory.read(1, {7, 7}, {40, 47}));
+    });
+  };
+  const std::uint64_t runs = hunt_with_odd_run(0).runs;
+  for (std::uint64_t odd_run = 1; odd_run <= runs; ++odd_run) {
+    SCOPED_TRACE(odd_run);
+    const HuntResult result = hunt_with_odd_run(odd_run);
+    ASSERT_EQ(blamed(result), std::set{id_of(1)});
+    EXPECT_EQ(text(result.findings[0].allocations), "7-7");
+    EXPECT_EQ(text(result.findings[0].bytes), "40-47");
+    EXPECT_EQ(result.findings[0].difference.before, "sum 0");
+  }
+}
+
 TEST(HuntSearch, TheRangeSpansReadsThatAreApart) {
   for (const bool needs_both : {false, true}) {
     const HuntResult result = hunt_in(2, [&](auto& memory) {

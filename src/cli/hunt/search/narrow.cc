@@ -1,6 +1,7 @@
 #include "cli/hunt/search/narrow.h"
 
 #include <algorithm>
+#include <set>
 
 namespace strata::detail::hunting {
 namespace {
@@ -36,7 +37,8 @@ std::string span_text(Interval interval) {
 
 class Narrower {
  public:
-  Narrower(Finding& finding, Trials& trials) : finding_(finding), trials_(trials) {}
+  Narrower(Finding& finding, Trials& trials)
+      : finding_(finding), trials_(trials), repeatable_{finding.difference.where} {}
 
   void run() {
     const std::uint64_t count = finding_.site.allocations;
@@ -101,8 +103,16 @@ class Narrower {
     return answer;
   }
 
+  /// A value that changes in a new place may be noise, so a second run decides.
   bool reproduces(Interval allocations, Interval bytes = {}) {
-    return shows(ask(allocations, bytes).difference, finding_.difference.evidence);
+    const Evidence sought = finding_.difference.evidence;
+    const std::optional<Difference> first = ask(allocations, bytes).difference;
+    if (!first || !shows(first, sought)) return false;
+    if (first->evidence != Evidence::kValue || repeatable_.contains(first->where)) return true;
+    trials_.forget(finding_.poison, rules_for(allocations, bytes));
+    const std::optional<Difference>& second = ask(allocations, bytes).difference;
+    if (second && second->where == first->where) repeatable_.insert(first->where);
+    return shows(second, sought);
   }
 
   /// Makes this part the finding's reproduction, if it is one.
@@ -115,6 +125,7 @@ class Narrower {
 
   Finding& finding_;
   Trials& trials_;
+  std::set<std::string> repeatable_;  // Places whose change has come again with the same poison.
 };
 
 }  // namespace

@@ -85,6 +85,10 @@ const Trials::Answer& Trials::ask(std::uint8_t poison, const std::vector<SiteRul
   return answers_.emplace(key, judge(poison, rules, purpose)).first->second;
 }
 
+void Trials::forget(std::uint8_t poison, const std::vector<SiteRule>& rules) {
+  answers_.erase(key_of(poison, rules));
+}
+
 void Trials::confirm(std::uint8_t poison, const std::vector<SiteRule>& rules, int rounds) {
   const Difference expected = ask(poison, rules, "checking").difference.value();
   unconfirmed_ = expected;
@@ -101,7 +105,7 @@ void Trials::confirm(std::uint8_t poison, const std::vector<SiteRule>& rules, in
         std::erase_if(answers_,
                       [](const auto& entry) { return entry.second.difference.has_value(); });
       }
-      answers_.erase(key_of(poison, rules));  // Its repeat has shown that the poison is harmless.
+      forget(poison, rules);  // Its repeat has shown that the poison is harmless.
       start_again(expected);
     }
     // Noise is only ever in values, so it explains no NaN and no crash.

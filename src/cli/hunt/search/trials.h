@@ -55,6 +55,9 @@ class Trials {
   const Answer& ask(std::uint8_t poison, const std::vector<SiteRule>& rules,
                     const std::string& purpose);
 
+  /// Has the next ask() about these bytes run the program again.
+  void forget(std::uint8_t poison, const std::vector<SiteRule>& rules);
+
   /// Repeats a run that differed, and then the baseline, `rounds` times. Throws StartAgain unless
   /// the difference follows the poison every time.
   void confirm(std::uint8_t poison, const std::vector<SiteRule>& rules, int rounds);
