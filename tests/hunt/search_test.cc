@@ -210,22 +210,35 @@ TEST(HuntSearch, NarrowsToTheAllocationsAndBytesThatAreRead) {
   }
 }
 
-TEST(HuntSearch, OneOddRunDoesNotMoveTheRangeWheneverItComes) {
-  const auto hunt_with_odd_run = [](std::uint64_t odd_run) {
-    return hunt_in(3, [odd_run, run = std::uint64_t{0}](const Memory& memory) mutable {
-      return (++run == odd_run ? "retries 9\n" : "retries 0\n") +
+TEST(HuntSearch, AFewOddRunsDoNotMoveTheRangeWheneverTheyCome) {
+  const auto hunt_with = [](Interval odd_runs) {
+    return hunt_in(3, [odd_runs, run = std::uint64_t{0}](const Memory& memory) mutable {
+      ++run;
+      return "retries " + std::to_string(odd_runs.contains(run) ? run : 0) + "\n" +
              sum(memory.read(1, {7, 7}, {40, 47}));
     });
   };
-  const std::uint64_t runs = hunt_with_odd_run(0).runs;
-  for (std::uint64_t odd_run = 1; odd_run <= runs; ++odd_run) {
-    SCOPED_TRACE(odd_run);
-    const HuntResult result = hunt_with_odd_run(odd_run);
-    ASSERT_EQ(blamed(result), std::set{id_of(1)});
-    EXPECT_EQ(text(result.findings[0].allocations), "7-7");
-    EXPECT_EQ(text(result.findings[0].bytes), "40-47");
-    EXPECT_EQ(result.findings[0].difference.before, "sum 0");
+  const std::uint64_t runs = hunt_with({0, 0}).runs;
+  for (std::uint64_t first = 1; first <= runs; ++first) {
+    for (std::uint64_t last = first; last < first + 4; ++last) {
+      SCOPED_TRACE(text(Interval{first, last}));
+      const HuntResult result = hunt_with({first, last});
+      ASSERT_EQ(blamed(result), std::set{id_of(1)});
+      EXPECT_EQ(text(result.findings[0].allocations), "7-7");
+      EXPECT_EQ(text(result.findings[0].bytes), "40-47");
+      EXPECT_EQ(result.findings[0].difference.before, "sum 0");
+    }
   }
+}
+
+TEST(HuntSearch, AReadCountsEvenIfItsEffectIsNeverTheSameTwice) {
+  const HuntResult result = hunt_in(1, [run = 0](const Memory& memory) mutable {
+    ++run;
+    return sum(memory.read(0, {1, 1}, {0, 3})) + "peak " +
+           std::to_string(run * memory.read(0, {1, 1}, {40, 43})) + "\n";
+  });
+  ASSERT_EQ(blamed(result), std::set{id_of(0)});
+  EXPECT_EQ(text(result.findings[0].bytes), "0-43");
 }
 
 TEST(HuntSearch, TheRangeSpansReadsThatAreApart) {

@@ -8,6 +8,8 @@ namespace {
 
 /// Half a poisoned float on a baseline of zeros is nearly zero, so bytes are poisoned in words.
 constexpr std::uint64_t kWordBytes = 4;
+/// On a busy machine, a time can be far off for several runs in a row.
+constexpr int kMaxRepeats = 4;
 
 /// The first and the last of `count` items that matter, from 0. `differs` holds for all of them
 /// together. Most faults reach an end of the range, so the ends are tried first.
@@ -103,16 +105,19 @@ class Narrower {
     return answer;
   }
 
-  /// A value that changes in a new place may be noise, so a second run decides.
+  /// A value that changes in a new place may be noise, so the run is repeated until the change goes
+  /// away, comes again to the letter, or has outlasted chance.
   bool reproduces(Interval allocations, Interval bytes = {}) {
-    const Evidence sought = finding_.difference.evidence;
-    const std::optional<Difference> first = ask(allocations, bytes).difference;
-    if (!first || !shows(first, sought)) return false;
-    if (first->evidence != Evidence::kValue || repeatable_.contains(first->where)) return true;
-    trials_.forget(finding_.poison, rules_for(allocations, bytes));
-    const std::optional<Difference>& second = ask(allocations, bytes).difference;
-    if (second && second->where == first->where) repeatable_.insert(first->where);
-    return shows(second, sought);
+    std::optional<Difference> seen = ask(allocations, bytes).difference;
+    for (int repeat = 1; seen && shows(seen, finding_.difference.evidence); ++repeat) {
+      if (seen->evidence != Evidence::kValue || repeatable_.contains(seen->where)) return true;
+      const std::string earlier = seen->after;
+      trials_.forget(finding_.poison, rules_for(allocations, bytes));
+      seen = ask(allocations, bytes).difference;
+      if (seen && (seen->after == earlier || repeat == kMaxRepeats))
+        repeatable_.insert(seen->where);
+    }
+    return false;
   }
 
   /// Makes this part the finding's reproduction, if it is one.
