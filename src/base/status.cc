@@ -37,6 +37,8 @@ const char* meaning(Status status) {
       return "no CUDA context is current";
     case Status::kPeerAccessUnsupported:
       return "these devices cannot reach each other's memory";
+    case Status::kOperatingSystem:
+      return "a call to the operating system failed";
     case Status::kInvalidHandle:
       return "invalid stream or event";
     case Status::kIllegalState:
@@ -59,11 +61,25 @@ const char* meaning(Status status) {
       return "the legacy stream cannot be used while a blocking stream is capturing";
     case Status::kCapturedEvent:
       return "the event was recorded in a capture";
+    case Status::kHostMappingLimit:
+      return "the simulator has reached the host's limit on mappings; raise vm.max_map_count";
+    case Status::kHostMemoryLimit:
+      return "the simulator has reached the host's limit on virtual memory; see ulimit -v, "
+             "ulimit -d and vm.overcommit_memory";
+    case Status::kHostFileLimit:
+      return "the simulator keeps its pages in a file, and has reached the host's limit on files; "
+             "see ulimit -f and ulimit -n";
     case Status::kUnknown:
       break;
   }
   return poisons_context(status) ? "a kernel failed, which leaves the context unusable"
                                  : "the driver reported an error";
+}
+
+int error_code_of(Status status) {
+  const bool is_host_limit =
+      status >= Status::kHostMappingLimit && status <= Status::kHostFileLimit;
+  return static_cast<int>(is_host_limit ? Status::kOperatingSystem : status);
 }
 
 }  // namespace
@@ -75,13 +91,13 @@ bool poisons_context(Status status) {
 }
 
 std::string describe(Status status) {
-  return std::string(meaning(status)) + " (CUDA error " + std::to_string(static_cast<int>(status)) +
+  return std::string(meaning(status)) + " (CUDA error " + std::to_string(error_code_of(status)) +
          ")";
 }
 
 void fail(Status status, const std::string& message) {
   if (status == Status::kOutOfMemory) throw OutOfMemory(message);
-  throw Error(static_cast<int>(status), message);
+  throw Error(error_code_of(status), message);
 }
 
 void fail_call(Status status, std::string_view action) {

@@ -23,6 +23,7 @@ enum class Status : int {
   kInvalidDevice = 101,
   kInvalidContext = 201,
   kPeerAccessUnsupported = 217,
+  kOperatingSystem = 304,
   kInvalidHandle = 400,
   kIllegalState = 401,
   kNotReady = 600,
@@ -38,6 +39,11 @@ enum class Status : int {
   kCaptureImplicit = 906,
   kCapturedEvent = 907,
   kUnknown = 999,
+
+  // The simulator's own, for the limits of its host. In an Error they become kOperatingSystem.
+  kHostMappingLimit = 100'001,
+  kHostMemoryLimit = 100'002,
+  kHostFileLimit = 100'003,
 };
 
 /// Whether `status` comes from a failed kernel, after which its context refuses every call.

@@ -32,6 +32,10 @@ constinit std::mutex machines_mutex;
   hold_across_forks<machines_mutex>();
 }
 
+SimConfig sim_config_of(const Options& options) {
+  return {.device_count = options.sim_device_count, .device_bytes = options.sim_memory_mb * kMiB};
+}
+
 std::shared_ptr<Driver> open_simulator(const Options& options) {
   const std::lock_guard lock(machines_mutex);
   static auto* const machines = new std::map<std::pair<int, std::uint64_t>, std::weak_ptr<Driver>>;
@@ -39,8 +43,7 @@ std::shared_ptr<Driver> open_simulator(const Options& options) {
   auto& slot = (*machines)[{options.sim_device_count, options.sim_memory_mb}];
   std::shared_ptr<Driver> driver = slot.lock();
   if (driver == nullptr) {
-    driver = std::make_shared<SimDriver>(SimConfig{.device_count = options.sim_device_count,
-                                                   .device_bytes = options.sim_memory_mb * kMiB});
+    driver = std::make_shared<SimDriver>(sim_config_of(options));
     slot = driver;
   }
   return driver;
@@ -50,6 +53,13 @@ std::shared_ptr<Driver> open_simulator(const Options& options) {
 
 std::shared_ptr<Driver> open_backend(const Options& options) {
   return options.backend == Backend::kSim ? open_simulator(options) : open_cuda();
+}
+
+std::shared_ptr<Driver> open_backend_for_replay(const Options& options) {
+  if (options.backend != Backend::kSim) return open_cuda();
+  SimConfig config = sim_config_of(options);
+  config.host_touches_pages = false;
+  return std::make_shared<SimDriver>(config);
 }
 
 }  // namespace strata::detail

@@ -13,4 +13,8 @@ namespace strata::detail {
 /// there is no usable driver.
 std::shared_ptr<Driver> open_backend(const Options& options);
 
+/// The same for a caller that never touches device memory from the host. Its simulator is its own,
+/// and is not held to the host's limit on mappings however the pages are scattered.
+std::shared_ptr<Driver> open_backend_for_replay(const Options& options);
+
 }  // namespace strata::detail

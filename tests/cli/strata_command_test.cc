@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "platform/backend.h"
+#include "support/host_memory.h"
 #include "support/messages.h"
 #include "support/process.h"
 
@@ -141,6 +142,37 @@ TEST(StrataReplay, TheMinimumCompletesAndOneMebibyteLessDoesNot) {
     EXPECT_GE(minimum, 90);
     EXPECT_EQ(status_under(minimum), 0);
     EXPECT_EQ(status_under(minimum - 1), 1);
+  }
+}
+
+/// A log that allocates `count` blocks of 1 GiB and frees none.
+std::string gibibyte_blocks(int count) {
+  std::string log = "Action,Pointer,Size,Stream\n";
+  for (int block = 1; block <= count; ++block) {
+    log += "allocate," + format_address(block * kGiB) + ",1073741824,0\n";
+  }
+  return log;
+}
+
+TEST(StrataReplay, TheSimulatorModelsTheLargestCards) {
+  if (test::is_sanitized()) GTEST_SKIP() << "a sanitizer leaves too few addresses";
+  const std::vector<std::string> flags{"--json", "--sim_memory_mb=288GiB", "--find_min_memory"};
+  EXPECT_EQ(json_number(replay_on_sim(flags, gibibyte_blocks(130)), "min_memory_mb"), 130 * 1024);
+  EXPECT_EQ(json_number(replay_on_sim(flags, gibibyte_blocks(288)), "min_memory_mb"), 288 * 1024);
+  EXPECT_EQ(replay_on_sim(flags, gibibyte_blocks(289)).status, 1);
+}
+
+TEST(StrataReplay, ALimitOfTheHostIsAnErrorAndNoVerdict) {
+  if (test::is_sanitized()) GTEST_SKIP() << "a sanitizer cannot start under ulimit -v";
+  for (const auto& [limit, flag] : {std::pair("ulimit -v", "--nouse_virtual_memory"),
+                                    std::pair("ulimit -f", "--alloc_fill_value=0")}) {
+    const std::string script = limit + std::string(R"( 500000; exec "$0" "$@")");
+    const ProgramResult result = run_program(
+        {"sh", "-c", script, build_path("strata"), "replay", "-", "--device=sim", "--json", flag},
+        {}, gibibyte_blocks(1));
+    EXPECT_EQ(result.status, 2);
+    EXPECT_EQ(result.out, "");
+    EXPECT_TRUE(has(result.err, limit));
   }
 }
 

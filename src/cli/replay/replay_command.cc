@@ -88,7 +88,7 @@ Options options_for(const Arguments& arguments) {
 
 std::shared_ptr<Driver> open_device(const Options& options) {
   try {
-    return open_backend(options);
+    return open_backend_for_replay(options);
   } catch (const Error& error) {
     if (options.backend == Backend::kSim) throw;
     throw Error(error.code(),

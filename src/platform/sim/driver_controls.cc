@@ -104,6 +104,16 @@ std::size_t SimDriver::pinned_bytes_in_use() {
                  [](Machine& machine) { return machine.memory.pinned_bytes(); });
 }
 
+std::size_t SimDriver::handle_bytes_under(const std::vector<Range>& ranges) {
+  return control(*machine_, "handle_bytes_under",
+                 [&](Machine& machine) { return machine.memory.handle_bytes_under(ranges); });
+}
+
+std::size_t SimDriver::largest_handle_bytes() {
+  return control(*machine_, "largest_handle_bytes",
+                 [](Machine& machine) { return machine.memory.largest_handle_bytes(); });
+}
+
 int SimDriver::contexts_created(int device) {
   return control(*machine_, "contexts_created",
                  [device](Machine& machine) { return machine.context_of(device).times_created; });

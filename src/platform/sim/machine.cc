@@ -146,6 +146,9 @@ StreamState& Machine::stream_for_work(StreamHandle handle) {
 }
 
 void Machine::enqueue(StreamState& stream, Task task) {
+  // Now, because the call can still fail with the name of the host's limit.
+  const Status status = memory.bring_to_host(task.kernel);
+  if (status != Status::kSuccess) throw Refusal{status};
   task.device = stream.device;
   Position& position = stream.position;
   if (position.capture == nullptr) {

@@ -1,5 +1,8 @@
 #include "platform/sim/memory.h"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "platform/sim/violations.h"
 
 namespace strata::detail::sim {
@@ -19,8 +22,12 @@ std::size_t cost_of(std::size_t bytes, bool pinned) {
   return round_up(bytes, pinned ? kPackedUnit : unit_of(bytes));
 }
 
-void unmap_segment(Range range) {
-  unmap({range.address - lead_of(range.bytes), range.bytes + lead_of(range.bytes)});
+/// Whole units leave no gap between segments, so the kernel makes one mapping of neighbours.
+std::size_t host_bytes_of(std::size_t bytes) {
+  return round_up(bytes, unit_of(bytes)) + lead_of(bytes);
+}
+Range host_range_of(Range segment) {
+  return {segment.address - lead_of(segment.bytes), host_bytes_of(segment.bytes)};
 }
 
 std::uint64_t bit_of(int device) { return std::uint64_t{1} << static_cast<unsigned>(device); }
@@ -34,14 +41,31 @@ const Entry* holder_of(const std::map<Address, Entry>& entries, Address address)
   return entry.range.contains(address) ? &entry : nullptr;
 }
 
+/// The entries whose ranges overlap `range`, as two iterators.
+template <typename Entries>
+auto entries_under(Entries& entries, Range range) {
+  const auto last = entries.lower_bound(range.end());
+  if (range.empty()) return std::pair(last, last);
+  auto first = entries.upper_bound(range.address);
+  if (first != entries.begin() && std::prev(first)->second.range.contains(range.address)) --first;
+  return std::pair(first, last);
+}
+
 }  // namespace
 
 Memory::Memory(const SimConfig& config)
     : config_(config), devices_(static_cast<std::size_t>(config.device_count)) {}
 
 Memory::~Memory() {
-  for (const auto& entry : segments_) unmap_segment(entry.second.range);
-  for (const auto& entry : reservations_) unmap(entry.second.range);
+  for (const auto& entry : segments_) return_to_host(host_range_of(entry.second.range));
+  for (const auto& entry : reservations_) return_to_host(entry.second.range);
+  for (const Range range : stranded_) unmap(range);
+}
+
+// A free that failed would leave the device fuller than the program has made it.
+void Memory::return_to_host(Range range) {
+  if (!unmap(range)) return stranded_.push_back(range);
+  while (!stranded_.empty() && unmap(stranded_.back())) stranded_.pop_back();
 }
 
 std::size_t Memory::device_bytes(int device) const {
@@ -56,8 +80,9 @@ Status Memory::allocate(int device, std::size_t bytes, bool pinned, unsigned fla
                         Address* address) {
   if (bytes > kMaxBytes || (!pinned && !fits(device, cost_of(bytes, false))))
     return Status::kOutOfMemory;
-  const Address base = map_anonymous(bytes + lead_of(bytes), unit_of(bytes), true);
-  if (base == 0) return Status::kOutOfMemory;
+  Address base = 0;
+  const Status status = map_anonymous(host_bytes_of(bytes), unit_of(bytes), true, &base);
+  if (status != Status::kSuccess) return status;
   *address = base + lead_of(bytes);
   segments_[*address] = {{*address, bytes}, device, pinned, flags};
   (pinned ? pinned_bytes_ : state_of(device).used_bytes) += cost_of(bytes, pinned);
@@ -70,7 +95,7 @@ void Memory::free(Address address) {
   const Segment& segment = found->second;
   (segment.pinned ? pinned_bytes_ : state_of(segment.device).used_bytes) -=
       cost_of(segment.range.bytes, segment.pinned);
-  unmap_segment(segment.range);
+  return_to_host(host_range_of(segment.range));
   segments_.erase(found);
 }
 
@@ -100,10 +125,15 @@ bool Memory::is_whole_pages(std::size_t bytes) const {
 Status Memory::reserve(std::size_t bytes, Address* address) {
   if (config_.page_bytes == 0) return Status::kNotSupported;
   if (!is_whole_pages(bytes)) return Status::kInvalidValue;
-  const Address base = bytes <= kMaxBytes ? map_anonymous(bytes, config_.page_bytes, false) : 0;
-  if (base == 0) return Status::kOutOfMemory;
-  reservations_[base] = {{base, bytes}};
-  *address = base;
+  if (bytes > std::min(kMaxBytes, config_.address_bytes - reserved_bytes_)) {
+    return Status::kOutOfMemory;
+  }
+  const Status status = map_anonymous(bytes, config_.page_bytes, false, address);
+  // The real driver's addresses are the host's too, and this is its answer under `ulimit -v`.
+  if (status == Status::kHostMemoryLimit) return Status::kOutOfMemory;
+  if (status != Status::kSuccess) return status;
+  reservations_[*address] = {{*address, bytes}};
+  reserved_bytes_ += bytes;
   return Status::kSuccess;
 }
 
@@ -113,7 +143,8 @@ Status Memory::unreserve(Range range) {
       overlaps_mapping(range)) {
     return Status::kInvalidValue;
   }
-  unmap(range);
+  return_to_host(range);
+  reserved_bytes_ -= range.bytes;
   reservations_.erase(found);
   return Status::kSuccess;
 }
@@ -121,10 +152,9 @@ Status Memory::unreserve(Range range) {
 Status Memory::create_pages(int device, std::size_t bytes, PagesHandle* handle) {
   if (config_.page_bytes == 0) return Status::kNotSupported;
   if (!is_whole_pages(bytes)) return Status::kInvalidValue;
-  const auto offset = fits(device, bytes) ? file_.append(bytes) : std::nullopt;
-  if (!offset) return Status::kOutOfMemory;
+  if (!fits(device, bytes)) return Status::kOutOfMemory;
   *handle = ++last_handle_;
-  pages_.emplace(*handle, Pages{device, bytes, *offset});
+  pages_.emplace(*handle, Pages{device, bytes});
   state_of(device).used_bytes += bytes;
   return Status::kSuccess;
 }
@@ -138,16 +168,21 @@ Status Memory::release_pages(PagesHandle handle) {
 }
 
 void Memory::collect(PagesHandle handle) {
-  const Pages& pages = pages_.at(handle);
-  if (!pages.released || pages.mappings > 0) return;
-  file_.discard(pages.offset, pages.bytes);
+  Pages& pages = pages_.at(handle);
+  if (pages.mappings > 0) return;
+  // Pages with no bytes to keep get their next extent beside their next neighbours.
+  if (pages.offset && (pages.released || file_.is_untouched(*pages.offset))) {
+    file_.remove_extent(*pages.offset);
+    pages.offset.reset();
+  }
+  if (!pages.released) return;
   state_of(pages.device).used_bytes -= pages.bytes;
   pages_.erase(handle);
 }
 
 bool Memory::overlaps_mapping(Range range) const {
-  auto next = mappings_.lower_bound(range.end());
-  return next != mappings_.begin() && (--next)->second.range.end() > range.address;
+  const auto [first, last] = entries_under(mappings_, range);
+  return first != last;
 }
 
 bool Memory::is_whole_mappings(Range range) const {
@@ -167,7 +202,6 @@ Status Memory::map_pages(Range range, PagesHandle handle) {
       !is_whole_pages(range.address) || overlaps_mapping(range)) {
     return Status::kInvalidValue;
   }
-  if (!file_.map(range, found->second.offset)) return Status::kOutOfMemory;
   mappings_[range.address] = {range, handle};
   ++found->second.mappings;
   return Status::kSuccess;
@@ -175,9 +209,11 @@ Status Memory::map_pages(Range range, PagesHandle handle) {
 
 Status Memory::unmap_pages(Range range) {
   if (!is_whole_mappings(range)) return Status::kInvalidValue;
-  if (!close_range(range)) return Status::kOutOfMemory;
-  auto next = mappings_.find(range.address);
-  while (next != mappings_.end() && next->first < range.end()) {
+  auto [next, last] = entries_under(mappings_, range);
+  if (std::any_of(next, last, [](const auto& entry) { return entry.second.on_host; })) {
+    close_range(range);
+  }
+  while (next != last) {
     --pages_.at(next->second.pages).mappings;
     collect(next->second.pages);
     next = mappings_.erase(next);
@@ -187,13 +223,39 @@ Status Memory::unmap_pages(Range range) {
 
 Status Memory::grant_access(Range range, int device) {
   if (!is_whole_mappings(range)) return Status::kInvalidValue;
-  const auto first = mappings_.find(range.address);
-  const auto last = mappings_.lower_bound(range.end());
+  const auto [first, last] = entries_under(mappings_, range);
   for (auto next = first; next != last && !config_.peer_access; ++next) {
     if (pages_.at(next->second.pages).device != device) return Status::kInvalidDevice;
   }
-  if (!open_range(range)) return Status::kOutOfMemory;
+  const Status status = config_.host_touches_pages ? bring_to_host(range) : Status::kSuccess;
+  if (status != Status::kSuccess) return status;
   for (auto next = first; next != last; ++next) next->second.readers |= bit_of(device);
+  return Status::kSuccess;
+}
+
+Status Memory::bring_to_host(Range range) {
+  for (auto [next, last] = entries_under(mappings_, range); next != last; ++next) {
+    Mapping& mapping = next->second;
+    if (mapping.on_host) continue;
+    Pages& pages = pages_.at(mapping.pages);
+    std::uint64_t offset = pages.offset.value_or(0);
+    Status status = pages.offset ? Status::kSuccess : file_.add_extent(mapping.range, &offset);
+    if (status != Status::kSuccess) return status;
+    pages.offset = offset;
+    status = file_.map(mapping.range, offset);
+    if (status != Status::kSuccess) return status;
+    mapping.on_host = true;
+  }
+  return Status::kSuccess;
+}
+
+Status Memory::bring_to_host(const SimKernel& work) {
+  if (config_.host_touches_pages) return Status::kSuccess;  // Granting access has done it.
+  for (const auto* ranges : {&work.reads, &work.writes}) {
+    for (const Range range : *ranges) {
+      if (const Status status = bring_to_host(range); status != Status::kSuccess) return status;
+    }
+  }
   return Status::kSuccess;
 }
 
@@ -215,6 +277,23 @@ bool Memory::can_reach(int device, Range range) const {
     next = mapping->range.end();
   }
   return true;
+}
+
+std::size_t Memory::handle_bytes_under(const std::vector<Range>& ranges) const {
+  std::unordered_set<PagesHandle> seen;
+  std::size_t bytes = 0;
+  for (const Range range : ranges) {
+    for (auto [next, last] = entries_under(mappings_, range); next != last; ++next) {
+      if (seen.insert(next->second.pages).second) bytes += next->second.range.bytes;
+    }
+  }
+  return bytes;
+}
+
+std::size_t Memory::largest_handle_bytes() const {
+  std::size_t largest = 0;
+  for (const auto& entry : pages_) largest = std::max(largest, entry.second.bytes);
+  return largest;
 }
 
 void Memory::list_leaks(std::vector<std::string>& leaks) const {

@@ -49,12 +49,17 @@ class Memory {
   Status unmap_pages(Range range);
   Status grant_access(Range range, int device);
 
+  /// Lets the host, on which `work` runs, touch the mapped pages that it names.
+  Status bring_to_host(const SimKernel& work);
+
   /// False for pageable host memory.
   [[nodiscard]] bool is_known(Address address) const;
   [[nodiscard]] bool can_reach(int device, Range range) const;
 
   [[nodiscard]] std::size_t device_bytes(int device) const;
   [[nodiscard]] std::size_t pinned_bytes() const { return pinned_bytes_; }
+  [[nodiscard]] std::size_t handle_bytes_under(const std::vector<Range>& ranges) const;
+  [[nodiscard]] std::size_t largest_handle_bytes() const;
   void list_leaks(std::vector<std::string>& leaks) const;
 
  private:
@@ -68,7 +73,7 @@ class Memory {
   struct Pages {
     int device;
     std::size_t bytes;
-    std::uint64_t offset;
+    std::optional<std::uint64_t> offset{};  ///< In the file, while the host needs them there.
     int mappings = 0;
     bool released = false;  ///< The memory lasts until it is both released and unmapped.
   };
@@ -76,6 +81,7 @@ class Memory {
     Range range;
     PagesHandle pages;
     std::uint64_t readers = 0;  ///< A bit for each device that was granted access.
+    bool on_host = false;
   };
   using Mappings = std::map<Address, Mapping>;
 
@@ -84,13 +90,17 @@ class Memory {
   [[nodiscard]] bool is_whole_pages(std::size_t bytes) const;
   [[nodiscard]] bool is_whole_mappings(Range range) const;
   [[nodiscard]] bool overlaps_mapping(Range range) const;
+  Status bring_to_host(Range range);
   void collect(PagesHandle handle);
+  void return_to_host(Range range);
 
   const SimConfig config_;
   std::vector<Device> devices_;
   std::size_t pinned_bytes_ = 0;
   std::map<Address, Segment> segments_;
   std::map<Address, Reservation> reservations_;
+  std::size_t reserved_bytes_ = 0;
+  std::vector<Range> stranded_;  ///< Freed, but the host had no mapping to spare for the cut.
   Mappings mappings_;
   std::unordered_map<PagesHandle, Pages> pages_;
   PagesHandle last_handle_ = 0;

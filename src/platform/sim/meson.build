@@ -7,6 +7,7 @@ core_sources += files(
   'driver_kernels.cc',
   'driver_memory.cc',
   'driver_streams.cc',
+  'host_limits.cc',
   'host_pages.cc',
   'machine.cc',
   'memory.cc',

@@ -171,6 +171,12 @@ void Scheduler::run(Task& task) {
       reachable = false;
     }
   }
+  // A graph's pages may have been mapped anew since its work was captured.
+  if (const Status status = memory_.bring_to_host(task.kernel); status != Status::kSuccess) {
+    violations_.add("work could not run: " + describe(status));
+    faulted_devices_ |= fault_bit(task.device);
+    reachable = false;
+  }
   if (reachable && task.kernel.body) task.kernel.body();
   task = {.done = true};
 }

@@ -42,8 +42,7 @@ bool is_done(const Frontier& frontier);
 
 class Scheduler {
  public:
-  Scheduler(const Memory& memory, Violations& violations)
-      : memory_(memory), violations_(violations) {}
+  Scheduler(Memory& memory, Violations& violations) : memory_(memory), violations_(violations) {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
@@ -80,7 +79,7 @@ class Scheduler {
   void check_races(const Task& task);
   void expire_holds();
 
-  const Memory& memory_;
+  Memory& memory_;
   Violations& violations_;
   Frontier pending_;  ///< In order of submission, so dependencies come first.
   bool lazy_ = false;

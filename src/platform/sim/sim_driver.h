@@ -3,6 +3,7 @@
 // Device memory is host memory, so the host can read and write it. By default work runs as it is
 // queued, as on an idle GPU. Where CUDA's behaviour is undefined or undocumented, the simulator
 // takes the strictest reading, and lists what a real driver might not survive as a violation.
+// A limit of the host has a status of its own, so that nobody takes it for a full device.
 #pragma once
 
 #include <cstdint>
@@ -130,6 +131,11 @@ class SimDriver final : public Driver {
   bool can_reach(int device, Range range);
   std::size_t device_bytes_in_use(int device);
   std::size_t pinned_bytes_in_use();
+  /// The whole size of each handle that is mapped under any byte of `ranges`, counted once however
+  /// often it is mapped. Segments have no handles.
+  std::size_t handle_bytes_under(const std::vector<Range>& ranges);
+  /// Of the handles that hold memory on any device, released but still mapped or not. 0 if none.
+  std::size_t largest_handle_bytes();
   /// How often the device's primary context has come to life.
   int contexts_created(int device);
 

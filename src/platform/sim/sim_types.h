@@ -16,6 +16,11 @@ struct SimConfig {
   int device_count = 1;  ///< At most 64.
   std::size_t device_bytes = 80 * kGiB;
   std::size_t page_bytes = 2 * kMiB;  ///< 0 gives devices without virtual memory.
+  /// The most addresses that may be reserved at once. Past it a reservation is out of memory.
+  std::size_t address_bytes = SIZE_MAX;
+  /// False promises that only simulated work touches mapped pages, as on a GPU. Pages then cost the
+  /// host a mapping only once work has touched them, so any number may be scattered or aliased.
+  bool host_touches_pages = true;
   bool peer_access = true;
   bool context_events = true;  ///< False acts like a driver without cuCtxRecordEvent.
   /// A hold that blocks the host for this long is released, and counts as a violation.
