@@ -100,7 +100,8 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "The fill and the hooks still run."},
     {"fraction_of_cuda_pinned_memory_to_use",
      kFraction<&Options::fraction_of_cuda_pinned_memory_to_use>, kAtStart,
-     "The most pinned memory that Strata may hold, as a part of the machine's RAM."},
+     "The most pinned memory that Strata may hold, as a part of the machine's RAM, or of the "
+     "cgroup's memory limit if that is less."},
     {"use_virtual_memory", kSwitch<&Options::use_virtual_memory>, kAtStart,
      "Serve calls that name a stream from a range of addresses into which pages are mapped as "
      "needed. If false, they use separate cuMemAlloc segments, as calls with no stream do."},

@@ -3,6 +3,7 @@ core_sources += files(
   'bytes.cc',
   'child_process.cc',
   'errno_text.cc',
+  'host_memory.cc',
   'log.cc',
   'place.cc',
   'status.cc',

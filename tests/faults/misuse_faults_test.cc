@@ -1,8 +1,7 @@
 // Bad frees, and host memory that gets out of hand.
-#include <unistd.h>
-
 #include <atomic>
 
+#include "base/host_memory.h"
 #include "support/allocator_fixture.h"
 
 namespace strata::test {
@@ -79,8 +78,7 @@ TEST_P(PinnedFaults, SizesAreNotRoundedToAPowerOfTwo) {
 
 TEST_P(PinnedFaults, GrowingSizesStayUnderTheCap) {
   constexpr std::size_t kCap = 128 * kMiB;
-  const double host_bytes =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  const auto host_bytes = static_cast<double>(detail::host_memory_bytes());
   options.fraction_of_cuda_pinned_memory_to_use = static_cast<double>(kCap) / host_bytes;
   const Lane& lane = new_lane();
   for (std::size_t bytes = kMiB + 1; bytes < 100 * kMiB; bytes += bytes / 2) {

@@ -1,9 +1,8 @@
 #include "facade/routing/router.h"
 
-#include <unistd.h>
-
 #include <string>
 
+#include "base/host_memory.h"
 #include "base/place.h"
 #include "base/scoped_count.h"
 #include "facade/access.h"
@@ -13,9 +12,8 @@ namespace strata::detail {
 namespace {
 
 std::size_t pinned_cap(const Options& options) {
-  const double ram =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  return static_cast<std::size_t>(ram * options.fraction_of_cuda_pinned_memory_to_use);
+  return static_cast<std::size_t>(static_cast<double>(host_memory_bytes()) *
+                                  options.fraction_of_cuda_pinned_memory_to_use);
 }
 
 Caller caller_after_miss(Missed missed, StreamHandle handle) {
