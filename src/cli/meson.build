@@ -57,6 +57,7 @@ cli_library = static_library(
     'json.cc',
     'launch/launch_command.cc',
     'launch/ranks.cc',
+    'overwrites.cc',
     'replay/replay_command.cc',
     'report/report_command.cc',
     'run/foreground.cc',

@@ -13,6 +13,7 @@
 #include "cli/hunt/program/injected_program.h"
 #include "cli/hunt/report/hunt_report.h"
 #include "cli/json.h"
+#include "cli/overwrites.h"
 #include "flags/option_values.h"
 
 namespace strata::detail {
@@ -99,8 +100,11 @@ ProgramSettings program_settings(const Arguments& arguments) {
   ProgramSettings settings{arguments.operands(), arguments.allocator_variables(),
                            arguments.values("compare"), arguments.value("before_each"),
                            timeout_from(arguments)};
+  arguments.apply_allocator_flags();
+  refuse_trace_over_program_inputs(arguments);
   for (const std::string& path : settings.compared_files) {
     if (path.empty()) refuse("compare", "a file's path", path);
+    refuse_overwrite(trace_file_option(), {path, "--compare's file"});
   }
   for (const std::string_view own :
        {"alloc_fill_value", "alloc_fill_baseline", "alloc_fill_sites", "report_dir"}) {

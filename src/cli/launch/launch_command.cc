@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/launch/ranks.h"
+#include "cli/overwrites.h"
 #include "flags/option_values.h"
 
 namespace strata::detail {
@@ -66,6 +67,8 @@ ChildEnd wait_for_keeper(pid_t keeper, const HeldSignals& signals) {
 /// Both processes return from here, so whichever lives longer removes the folder.
 int run_launch(const Arguments& arguments) {
   const int ranks = rank_count(arguments);
+  arguments.apply_allocator_flags();
+  refuse_trace_over_program_inputs(arguments);
   const HeldSignals signals(job_signals());
   const TemporaryFolder meeting_place;
   const Descendants job;

@@ -1,4 +1,6 @@
 // `strata replay` runs each place of a trace through a new allocator, and prints what it took.
+#include <sys/stat.h>
+
 #include <array>
 #include <cstdio>
 
@@ -6,6 +8,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/json.h"
+#include "cli/overwrites.h"
 #include "cli/replay/replayer.h"
 #include "cli/table.h"
 #include "flags/process_options.h"
@@ -74,8 +77,23 @@ void warn_of_skipped_rows(const SkippedRows& skipped) {
   }
 }
 
+/// A variable that names a file with content is left from the recording. That file may be what is
+/// piped in, or the first of the run's several traces, so it is spared even if it is not the operand.
+void ignore_leftover_trace_variable() {
+  const FileInUse recording = trace_file_option();
+  struct stat status {};
+  if (process_option(option_named("trace_file")).source == OptionSource::kCommandLine ||
+      stat(recording.path.c_str(), &status) != 0 || status.st_size == 0) {
+    return;
+  }
+  log(LogLevel::kWarning, "ignored " + recording.role + ", so as not to overwrite " +
+                              quote(recording.path) + "; --trace_file records a replay");
+  set_process_option("trace_file", "", OptionSource::kCommandLine);
+}
+
 Options options_for(const Arguments& arguments) {
   arguments.apply_allocator_flags();
+  ignore_leftover_trace_variable();
   if (const auto device = arguments.value("device")) {
     try {
       set_process_option("backend", *device, OptionSource::kCommandLine);
@@ -117,6 +135,8 @@ PlaceReplay replay_one_place(const Trace& trace, const std::shared_ptr<Driver>& 
 int run_replay(const Arguments& arguments) {
   if (arguments.is_on("verbose")) set_log_sink(log_to_stderr, LogLevel::kVerbose);
   const Options options = options_for(arguments);
+  refuse_overwrite(trace_file_option(), trace_operand(arguments));
+  refuse_overwrite(standard_output(), trace_operand(arguments));
   const Trace trace = read_trace(arguments.operands().front());
   warn_of_skipped_rows(trace.skipped);
   if (trace.events.empty()) log(LogLevel::kWarning, "the trace has no allocation to replay");

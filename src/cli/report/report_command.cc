@@ -5,10 +5,12 @@
 
 #include <array>
 #include <cstdio>
+#include <set>
 
 #include "base/errno_text.h"
 #include "base/status.h"
 #include "cli/arguments.h"
+#include "cli/overwrites.h"
 #include "cli/report/page.h"
 #include "sites/stack.h"
 
@@ -22,11 +24,16 @@ constexpr auto kReportFlags = std::to_array<FlagSpec>({
     {"o", "FILE.html", "Where to write the page; - is standard output."},
 });
 
-bool is_same_file(const std::string& first, const std::string& second) {
-  struct stat a {};
-  struct stat b {};
-  return stat(first.c_str(), &a) == 0 && stat(second.c_str(), &b) == 0 && a.st_dev == b.st_dev &&
-         a.st_ino == b.st_ino;
+/// The page's source lines are read from the program's binaries.
+void refuse_overwrite_of_binaries(const FileInUse& output, const Trace& trace) {
+  if (access(output.path.c_str(), F_OK) != 0) return;
+  std::set<std::string_view> seen;
+  for (const TraceSite& site : trace.sites) {
+    for (const Frame& frame : site.stack) {
+      if (!seen.insert(frame.file).second) continue;
+      refuse_overwrite(output, {frame.file, "a file in the trace's call stacks"});
+    }
+  }
 }
 
 /// A regular file is replaced only by a whole page. A link or a device is written through.
@@ -47,12 +54,12 @@ int run_report(const Arguments& arguments) {
   const std::string& trace_path = arguments.operands().front();
   const std::string path = arguments.value("o").value_or("");
   if (path.empty()) fail(Status::kInvalidValue, "name the page to write with -o FILE.html");
-  if (is_same_file(trace_path, path)) {
-    fail(Status::kInvalidValue, "-o names the trace itself, which the page would overwrite");
-  }
+  const FileInUse output = path == "-" ? standard_output() : FileInUse{path, "-o"};
+  refuse_overwrite(output, trace_operand(arguments));
+  const Trace trace = read_detailed_trace(trace_path, {.events = kMaxEvents});
+  refuse_overwrite_of_binaries(output, trace);
   const std::string page =
-      report_page(read_detailed_trace(trace_path, {.events = kMaxEvents}),
-                  trace_path == "-" ? "standard input" : base_name(trace_path));
+      report_page(trace, trace_path == "-" ? "standard input" : base_name(trace_path));
   if (path == "-") {
     std::fwrite(page.data(), 1, page.size(), stdout);
   } else {

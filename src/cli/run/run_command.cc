@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "checks/plan.h"
 #include "cli/arguments.h"
+#include "cli/overwrites.h"
 #include "cli/run/foreground.h"
 #include "cli/run/injected_environment.h"
 #include "cli/run/job.h"
@@ -34,6 +35,7 @@ bool wants_stats(const Arguments& arguments) {
 ChildEnd run_and_report(const Arguments& arguments) {
   const bool stats = wants_stats(arguments);
   arguments.apply_allocator_flags();
+  refuse_trace_over_program_inputs(arguments);
   const TemporaryFolder folder("strata-run-");
   const Options options = Options::from_process();
   const Job job(options, folder.path());
