@@ -7,6 +7,7 @@ trace_library = static_library(
     'csv_reader.cc',
     'detail_reader.cc',
     'line_reader.cc',
+    'log_lines.cc',
     'places.cc',
     'rmm_log.cc',
     'text_decoder.cc',

@@ -7,9 +7,11 @@
 #include "base/bytes.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "platform/driver.h"
 #include "trace/cell_numbers.h"
 #include "trace/csv_reader.h"
 #include "trace/detail_reader.h"
+#include "trace/log_lines.h"
 #include "trace/places.h"
 #include "trace/trace.h"
 #include "trace/trace_builder.h"
@@ -27,10 +29,12 @@ enum Column : std::uint8_t {
   kReserved,
   kSite,
   kStack,
-  kVersion
+  kVersion,
+  kThread
 };
-constexpr std::array<std::string_view, 10> kColumns{
-    "action", "pointer", "size", "stream", "time", "place", "reserved", "site", "stack", "version"};
+constexpr std::array<std::string_view, 11> kColumns{"action", "pointer", "size",     "stream",
+                                                    "time",   "place",   "reserved", "site",
+                                                    "stack",  "version", "thread"};
 constexpr std::size_t kRequiredColumns = kTime;
 constexpr std::uint32_t kLatestVersion = 1;
 
@@ -51,6 +55,7 @@ class LogReader {
         details_(limits),
         builder_(limits, wants_details) {
     csv.drop_cut_off_row([this] { return looks_cut_off(); });
+    csv.skip_foreign_lines([this](std::string_view text) { return is_own_row(text); });
   }
 
   void add_row() {
@@ -75,6 +80,8 @@ class LogReader {
     trace.version = extended_ ? kLatestVersion : 0;
     trace.sites = std::move(details_.sites());
     trace.skipped.cut_off_line = csv_.cut_off_line();
+    trace.skipped.foreign_lines = csv_.foreign_lines();
+    trace.skipped.first_foreign_line = csv_.first_foreign_line();
     return trace;
   }
 
@@ -86,6 +93,12 @@ class LogReader {
     return value_of(parse_handle(csv_.cell(column)), csv_, column);
   }
   std::uint32_t read_site() { return details_.site(csv_.cell(kSite), csv_.cell(kStack)); }
+
+  [[nodiscard]] bool is_own_row(std::string_view text) const {
+    return resembles_row({csv_.cell(kThread), csv_.cell(kTime), csv_.cell(kAction),
+                          csv_.cell(kPointer), csv_.cell(kSize), csv_.is_full_width()}) ||
+           holds_event(text) || starts_another_log(text);
+  }
 
   /// RMM buffers its log, so that of a program which crashed ends at any byte.
   [[nodiscard]] bool looks_cut_off() const {
@@ -122,6 +135,15 @@ class LogReader {
     return builder_.place_index(*name);
   }
 
+  /// The cell matters for no other stream, so only here must it be a number.
+  std::optional<std::uint64_t> thread_that_owns(std::uint64_t stream) {
+    if (stream != address_of(per_thread_stream()) || !csv_.has_column(kThread)) return std::nullopt;
+    const CellNumber thread = sizes_.parse(csv_.cell(kThread));
+    if (thread.problem == nullptr) return thread.value;
+    fail(Status::kInvalidValue, "the thread " + quote(csv_.cell(kThread)) +
+                                    " is not an exact number, which the per-thread stream needs");
+  }
+
   TraceBuilder::Row read_row() {
     TraceDetail detail{.address = handle(kPointer)};
     if (wants_details_) detail.time_ns = details_.time(csv_.cell(kTime));
@@ -134,7 +156,7 @@ class LogReader {
       if (!csv_.cell(kReserved).empty()) reserved_.at(place) = count(kReserved);
       detail.reserved_bytes = reserved_.at(place);
     }
-    return {csv_.line_number(), bytes, stream, place, detail};
+    return {csv_.line_number(), bytes, stream, place, detail, thread_that_owns(stream)};
   }
 
   const CsvReader& csv_;
@@ -146,32 +168,29 @@ class LogReader {
   std::array<std::uint64_t, UINT8_MAX + 1> reserved_{};  // By place.
 };
 
-/// Sorting a sheet can move the header down, and the rows above it must not pass for a title.
-void check_titles(const CsvReader& csv) {
-  for (std::size_t i = 0; i < csv.titles().size(); ++i) {
-    const std::string title = fold_name(csv.titles()[i]);
-    if (title.find(csv.delimiter()) != std::string::npos && contains(title, "0x") &&
-        (contains(title, "allocate") || contains(title, "free"))) {
-      csv.fail_at(i + 1, "this event comes before the header");
-    }
-  }
-}
-
 Trace read_rows(CsvReader& csv, const TraceLimits& limits, bool wants_details) {
   LogReader reader(csv, limits, wants_details);
-  while (csv.next_row()) {
+  bool has_rows = false;
+  for (; csv.next_row(); has_rows = true) {
     try {
       reader.add_row();
     } catch (const Error& error) {
       csv.fail_at(csv.line_number(), error.what());
     }
   }
+  if (!has_rows && csv.foreign_lines() != 0) {
+    csv.fail_at(csv.first_foreign_line(),
+                "neither this line nor any after it is a row with the header's columns");
+  }
   return std::move(reader).finish();
 }
 
 Trace read_log(const std::string& path, const TraceLimits& limits, bool wants_details) {
-  CsvReader csv(path, limits, kColumns, kRequiredColumns);
-  check_titles(csv);
+  CsvReader csv(path, limits, kColumns, kRequiredColumns, holds_event);
+  // Sorting a sheet can move the header down, and the rows above it must not pass for a title.
+  if (csv.row_above_header() != 0) {
+    csv.fail_at(csv.row_above_header(), "this event comes before the header");
+  }
   try {
     return read_rows(csv, limits, wants_details);
   } catch (const std::bad_alloc&) {

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -47,14 +48,16 @@ struct TraceSite {
   CallStack stack;
 };
 
-/// The rows that are valid and have nothing to replay.
+/// The rows that are valid and have nothing to replay, and the lines that are not rows.
 struct SkippedRows {
   std::uint64_t failed_allocations = 0;
   std::uint64_t empty_blocks = 0;   ///< Allocations of 0 bytes, their frees, and frees of null.
   std::uint64_t unknown_frees = 0;  ///< Of blocks that were allocated before the log began.
   std::uint64_t first_unknown_free_line = 0;
-  std::uint64_t unknown_uses = 0;  ///< record_stream of such blocks.
-  std::uint64_t cut_off_line = 0;  ///< The last, if the file ends in the middle of it.
+  std::uint64_t unknown_uses = 0;   ///< record_stream of such blocks.
+  std::uint64_t cut_off_line = 0;   ///< The last, if the file ends in the middle of it.
+  std::uint64_t foreign_lines = 0;  ///< Another program's, below the header.
+  std::uint64_t first_foreign_line = 0;
 };
 
 struct Trace {
@@ -63,8 +66,11 @@ struct Trace {
   std::vector<TraceEvent> events;
   /// A free for each block that is live at the end. After these, the trace can be replayed again.
   std::vector<TraceEvent> leftovers;
-  /// The recorded program's stream handles, in order of first use.
+  /// The recorded program's stream handles, in order of first use. That of the per-thread
+  /// default stream comes once for each thread.
   std::vector<std::uint64_t> streams;
+  /// The thread of each per-thread stream, by its position in `streams`.
+  std::map<std::uint32_t, std::uint64_t> stream_threads;
   /// In order of first use, and never empty. RMM's logs are of "gpu:0".
   std::vector<std::string> places;
   std::vector<TraceDetail> details;  ///< One for each event, from read_detailed_trace().
@@ -81,7 +87,8 @@ struct TraceLimits {
   std::uint64_t text_bytes = std::uint64_t{1} << 35;  ///< After decompression.
   std::uint64_t events = 200'000'000;
   std::uint64_t streams = 1'000'000;
-  std::uint64_t blank_rows = 5'000'000;  ///< One after another. A whole sheet has 1,048,576 rows.
+  /// One after another, with other programs' lines. A whole sheet has 1,048,576 rows.
+  std::uint64_t blank_rows = 5'000'000;
   // These two bound read_detailed_trace() alone.
   std::uint64_t sites = 1'000'000;
   std::uint64_t stack_bytes = std::uint64_t{1} << 30;  ///< In memory, of all sites together.

@@ -52,7 +52,7 @@ void TraceBuilder::add_allocation(const Row& row) {
   }
   if (free_slots_.empty()) free_slots_.push_back(trace_.slot_count++);
   block = {Block::State::kLive, static_cast<std::uint32_t>(trace_.events.size()), row.line};
-  append({bytes, TraceAction::kAllocate, row.place, free_slots_.back(), stream_index(row.stream)},
+  append({bytes, TraceAction::kAllocate, row.place, free_slots_.back(), stream_index(row)},
          row.detail);
   free_slots_.pop_back();
   ++trace_.allocations;
@@ -98,7 +98,7 @@ void TraceBuilder::add_recorded_stream(const Row& row) {
 TraceEvent TraceBuilder::append_for(const Block& block, TraceAction action, const Row& row) {
   TraceEvent event = trace_.events[block.allocation];
   event.action = action;
-  event.stream = stream_index(row.stream);
+  event.stream = stream_index(row);
   TraceDetail detail = row.detail;
   if (keeps_details_) detail.site = trace_.details[block.allocation].site;
   append(event, detail);
@@ -124,13 +124,24 @@ TraceBuilder::Block& TraceBuilder::block_at(std::uint64_t pointer) {
   return entry->second;
 }
 
-std::uint32_t TraceBuilder::stream_index(std::uint64_t stream) {
-  const auto [entry, is_new] = stream_indices_.try_emplace(stream, trace_.streams.size());
-  if (is_new) {
-    check_room(trace_.streams.size(), limits_.streams, "streams");
-    trace_.streams.push_back(stream);
+std::uint32_t TraceBuilder::stream_index(const Row& row) {
+  if (row.thread) {
+    const auto [entry, is_new] = per_thread_indices_.try_emplace(*row.thread);
+    if (is_new) {
+      entry->second = add_stream(row.stream);
+      trace_.stream_threads[entry->second] = *row.thread;
+    }
+    return entry->second;
   }
+  const auto [entry, is_new] = stream_indices_.try_emplace(row.stream);
+  if (is_new) entry->second = add_stream(row.stream);
   return entry->second;
+}
+
+std::uint32_t TraceBuilder::add_stream(std::uint64_t handle) {
+  check_room(trace_.streams.size(), limits_.streams, "streams");
+  trace_.streams.push_back(handle);
+  return static_cast<std::uint32_t>(trace_.streams.size() - 1);
 }
 
 void TraceBuilder::append(TraceEvent event, const TraceDetail& detail) {

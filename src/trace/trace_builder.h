@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -22,6 +23,8 @@ class TraceBuilder {
     std::uint64_t stream = 0;
     std::uint8_t place = 0;  ///< From place_index().
     TraceDetail detail{};    ///< Its address is the row's pointer.
+    /// Set if `stream` is that thread's own, and so another than under any other thread.
+    std::optional<std::uint64_t> thread{};
   };
 
   TraceBuilder(const TraceLimits& limits, bool keeps_details)
@@ -47,7 +50,8 @@ class TraceBuilder {
   };
 
   Block& block_at(std::uint64_t pointer);
-  std::uint32_t stream_index(std::uint64_t stream);
+  std::uint32_t stream_index(const Row& row);
+  std::uint32_t add_stream(std::uint64_t handle);
   void append(TraceEvent event, const TraceDetail& detail);
   /// Another event of a live block.
   TraceEvent append_for(const Block& block, TraceAction action, const Row& row);
@@ -57,6 +61,7 @@ class TraceBuilder {
   Trace trace_;
   std::unordered_map<std::uint64_t, Block> blocks_;
   std::unordered_map<std::uint64_t, std::uint32_t> stream_indices_;
+  std::unordered_map<std::uint64_t, std::uint32_t> per_thread_indices_;
   std::vector<std::uint32_t> free_slots_;
   std::uint64_t live_bytes_ = 0;
 };

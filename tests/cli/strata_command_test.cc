@@ -82,7 +82,8 @@ TEST(StrataCommand, MistakesExitWithTwo) {
   expect_error(run_strata({"repaly"}), "the nearest is replay");
   expect_error(run_strata({"info"}, {"STRATA_ALLOC_FILL_VALUE=256"}), "STRATA_ALLOC_FILL_VALUE: ");
   expect_error(replay_on_sim({"--device=tpu"}), "--device must be cuda or sim");
-  expect_error(replay_on_sim({}, std::string(kSmallLog) + "oops\n"), "standard input, line 7: ");
+  expect_error(replay_on_sim({}, std::string(kSmallLog) + "1,0,free,oops\n"),
+               "standard input, line 7: ");
   expect_error(run_program({"sh", "-c", "exec \"$0\" --help >/dev/full", build_path("strata")}),
                "cannot write");
 }
@@ -183,6 +184,20 @@ TEST(StrataReplay, SkippedRowsAreReported) {
   EXPECT_EQ(json_number(result, "skipped_rows"), 1);
   EXPECT_TRUE(has(result.err, "no allocation in the log, the first on line 2"));
   EXPECT_TRUE(has(result.err, "the trace has no allocation to replay"));
+}
+
+TEST(StrataReplay, ALogAmongAnotherProgramsLinesGetsOneWarningAndAStreamForEachThread) {
+  std::string log = "INFO starting\nThread,Time,Action,Pointer,Size,Stream\n";
+  for (const std::string thread : {"1", "2", "3"}) {
+    log.append(thread).append(",0,allocate,0xa0").append(thread).append(",512,0x2\nINFO done\n");
+  }
+  const ProgramResult result = replay_on_sim({"--json"}, log);
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(json_number(result, "streams"), 3);
+  EXPECT_EQ(json_number(result, "peak_live_bytes"), 3 * 512);
+  EXPECT_EQ(
+      result.err,
+      "strata: warning: skipped 3 line(s) that are not rows of the log, the first on line 4\n");
 }
 
 void expect_replays_bundled_trace(const std::string& device) {

@@ -115,9 +115,12 @@ void check_details(const Trace& trace) {
 std::string as_log(const Trace& trace) {
   constexpr std::array kActionNames{"allocate", "free", "record_stream"};
   const bool extended = trace.version != 0;
-  std::string log = std::string("Action,Pointer,Size,Stream") + (extended ? ",Place,Version" : "");
+  std::string log =
+      std::string("Thread,Action,Pointer,Size,Stream") + (extended ? ",Place,Version" : "");
   for (const TraceEvent& event : trace.events) {
-    log += std::string("\n") + kActionNames.at(static_cast<std::size_t>(event.action)) + "," +
+    // A thread for each stream keeps the per-thread ones apart.
+    log += "\n" + std::to_string(event.stream) + "," +
+           kActionNames.at(static_cast<std::size_t>(event.action)) + "," +
            detail::format_address(event.slot + 1) + "," + std::to_string(event.bytes) + "," +
            detail::format_address(trace.streams[event.stream]);
     if (extended) log += "," + trace.places[event.place] + ",1";

@@ -58,7 +58,7 @@ class CommandTest(InFolder):
             ([self.trace, "-o", self.trace], "the trace itself"),
             ([self.trace, "-o", self.page.parent / "absent/page.html"], "No such file"),
             ([self.trace, "-o", "/dev/full"], "No space left"),
-            ([Path(__file__), "-o", self.page], "test_report.py"),
+            ([ROOT / "LICENSE", "-o", self.page], "LICENSE"),
         ]
         for words, cause in cases:
             result = self.report(*words)
@@ -176,6 +176,18 @@ class PageTest(InFolder):
         self.open(self.trace)
         self.assertEqual(self.ask("byId('status').innerText"), "The trace is cut off in line 10.")
         self.assertEqual(self.figures()["Never freed"], "2 MiB")
+
+    def test_another_programs_lines_are_counted(self) -> None:
+        self.trace.write_text(TRACE + "INFO shutting down\n")
+        self.open(self.trace)
+        self.assertIn(
+            "not rows of the log, which are left out: 1.", self.ask("byId('status').innerText")
+        )
+
+    def test_a_per_thread_stream_names_its_thread(self) -> None:
+        self.trace.write_text(TRACE.replace(",0x9,", ",0x2,"))
+        self.open(self.trace)
+        self.assertIn("stream: 0x2 in thread 1", self.tip(3 / 7, 7 / 8))
 
     def test_an_empty_trace_says_so(self) -> None:
         self.trace.write_text(TRACE.splitlines(keepends=True)[0])

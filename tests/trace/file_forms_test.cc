@@ -126,7 +126,7 @@ TEST(TraceFile, LinesAreCountedAcrossTheReadersBuffers) {
     const std::string blanks = replaced(std::string(1000, '\n'), "\n", "\r\n");
     std::string log = kLog + padding;
     for (int i = 0; i < 200; ++i) log += blanks;
-    EXPECT_TRUE(has(trace_error(log + "oops\n"), "line 200005: "));
+    EXPECT_TRUE(has(trace_error(log + "71,0,free,oops\n"), "line 200005: "));
   }
 }
 

@@ -25,6 +25,21 @@ TEST(Trace, SlotsAndStreamsAreDense) {
   EXPECT_EQ(trace.peak_live_bytes, 300U);
 }
 
+TEST(Trace, ThePerThreadStreamIsAnotherInEachThread) {
+  const Trace trace = trace_from("Thread," + kHeader +
+                                 "7,allocate,0xa00,1,0x2\n8,allocate,0xb00,2,2\n"
+                                 "8,free,0xa00,1,0x2\n7,free,0xb00,2,0x2\n"
+                                 "7,allocate,0xc00,3,0x1\n8,free,0xc00,3,0x1\n");
+  EXPECT_EQ(spell(trace.events), "+1@0/0 +2@1/1 -1@0/1 -2@1/0 +3@1/2 -3@1/2");
+  EXPECT_EQ(trace.streams, (std::vector<std::uint64_t>{2, 2, 1}));
+  EXPECT_EQ(trace.stream_threads, (std::map<std::uint32_t, std::uint64_t>{{0, 7}, {1, 8}}));
+  EXPECT_TRUE(
+      has(trace_error("Thread," + kHeader + "main,allocate,0xa00,1,0\nn/a,free,0xa00,1,2\n"),
+          "line 3: the thread 'n/a' is not"));
+  EXPECT_EQ(spell(trace_from(kHeader + "allocate,0xa00,1,0x2\nfree,0xa00,1,0x2\n").events),
+            "+1@0/0 -1@0/0");
+}
+
 TEST(Trace, RowsThatRmmWritesWithNoBlockAreCountedAndSkipped) {
   const Trace trace = trace_from(kHeader +
                                  "allocate failure,(nil),18446744073709551615,0\n"

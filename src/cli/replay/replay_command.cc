@@ -67,6 +67,11 @@ void warn_of_skipped_rows(const SkippedRows& skipped) {
                                 std::to_string(skipped.first_unknown_free_line) +
                                 "; the peaks leave those blocks out");
   }
+  if (skipped.foreign_lines != 0) {
+    log(LogLevel::kWarning, "skipped " + std::to_string(skipped.foreign_lines) +
+                                " line(s) that are not rows of the log, the first on line " +
+                                std::to_string(skipped.first_foreign_line));
+  }
   if (skipped.cut_off_line != 0) {
     log(LogLevel::kWarning, "skipped line " + std::to_string(skipped.cut_off_line) +
                                 ", in the middle of which the file ends");
@@ -78,7 +83,8 @@ void warn_of_skipped_rows(const SkippedRows& skipped) {
 }
 
 /// A variable that names a file with content is left from the recording. That file may be what is
-/// piped in, or the first of the run's several traces, so it is spared even if it is not the operand.
+/// piped in, or the first of the run's several traces, so it is spared even if it is not the
+/// operand.
 void ignore_leftover_trace_variable() {
   const FileInUse recording = trace_file_option();
   struct stat status {};

@@ -80,6 +80,7 @@ async function readTrace(base64) {
     unknownFrees: reader.number(),
     failedAllocations: reader.number(),
     cutOffLine: reader.number(),
+    foreignLines: reader.number(),
     streams: reader.list(() => reader.text()),
     sites: [{ id: "", name: "(no site recorded)", stack: "" }].concat(
       reader.list(() => ({ id: reader.text(), name: reader.text(), stack: reader.text() }))),

@@ -95,6 +95,8 @@ function warningsAbout(trace) {
   return [
     trace.places.length === 0 && "The trace has no allocations.",
     trace.cutOffLine > 0 && `The trace is cut off in line ${formatCount(trace.cutOffLine)}.`,
+    trace.foreignLines > 0 &&
+      `Lines that are not rows of the log, which are left out: ${formatCount(trace.foreignLines)}.`,
     trace.unknownFrees > 0 &&
       `Frees of blocks from before the trace began, which are left out: ${formatCount(trace.unknownFrees)}.`,
     trace.failedAllocations > 0 && `Allocations that failed: ${formatCount(trace.failedAllocations)}.`,

@@ -52,6 +52,15 @@ std::uint64_t offset_of(std::uint64_t address, const std::vector<Region>& region
   return region.offset + (address - region.address);
 }
 
+std::string stream_name(const Trace& trace, std::uint32_t position) {
+  const std::uint64_t handle = trace.streams[position];
+  if (handle == 0 && trace.version > 0) return "none";
+  const auto thread = trace.stream_threads.find(position);
+  return format_address(handle) + (thread != trace.stream_threads.end()
+                                       ? " in thread " + std::to_string(thread->second)
+                                       : "");
+}
+
 class Encoder {
  public:
   explicit Encoder(const Trace& trace) : trace_(trace), block_in_slot_(trace.slot_count) {}
@@ -61,10 +70,9 @@ class Encoder {
     number(trace_.skipped.unknown_frees);
     number(trace_.skipped.failed_allocations);
     number(trace_.skipped.cut_off_line);
+    number(trace_.skipped.foreign_lines);
     number(trace_.streams.size());
-    for (const std::uint64_t stream : trace_.streams) {
-      text(stream == 0 && trace_.version > 0 ? "none" : format_address(stream));
-    }
+    for (std::uint32_t i = 0; i < trace_.streams.size(); ++i) text(stream_name(trace_, i));
     sites();
 
     std::vector<std::vector<std::size_t>> events_by_place(trace_.places.size());
