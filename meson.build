@@ -153,5 +153,6 @@ subdir('packaging')
 subdir('examples')
 alias_target('demo', strata_command, libstrata_preload, demo_programs)
 
+subdir('bench/generator')
 subdir('tests')
 subdir('bench')

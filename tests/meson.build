@@ -26,6 +26,7 @@ subdir('faults')
 subdir('model')
 subdir('flags')
 subdir('trace')
+subdir('generator')
 subdir('preload')
 subdir('cli')
 if get_option('b_sanitize') != 'thread'  # These start no thread.
