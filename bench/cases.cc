@@ -1,12 +1,7 @@
 #include "cases.h"
 
-#include <algorithm>
-#include <memory>
-#include <set>
-#include <stdexcept>
 #include <utility>
 
-#include "trace/places.h"
 #include "workloads/workloads.h"
 
 namespace strata::bench {
@@ -31,40 +26,6 @@ std::string size_name(std::size_t bytes) {
 }
 
 constexpr Population one_block(std::size_t bytes) { return {1, bytes, bytes}; }
-
-std::shared_ptr<const Trace> load_trace(const std::string& path) {
-  const Trace whole = detail::read_trace(path);
-  auto trace = std::make_shared<Trace>(detail::only_place(whole, detail::main_place(whole)));
-  // Not every peer has such a call.
-  std::erase_if(trace->events, [](const detail::TraceEvent& event) {
-    return event.action == detail::TraceAction::kRecordStream;
-  });
-  if (trace->allocations == 0) {
-    throw std::invalid_argument(path + ": the trace has no allocations to time");
-  }
-  if (trace->streams.size() > Slots::kMaxLanes) {
-    throw std::invalid_argument(path + ": the benchmarks take at most " +
-                                std::to_string(Slots::kMaxLanes) + " streams");
-  }
-  return trace;
-}
-
-/// The file's name without its extensions, unlike any name in `taken`.
-std::string trace_name(const std::string& path, std::set<std::string>& taken) {
-  std::string stem = path.substr(path.rfind('/') + 1);
-  for (const std::string extension : {".gz", ".csv"}) {
-    if (stem.size() > extension.size() && stem.ends_with(extension)) {
-      stem.resize(stem.size() - extension.size());
-    }
-  }
-  std::replace_if(
-      stem.begin(), stem.end(), [](unsigned char letter) { return letter < ' '; }, ' ');
-  std::string name = stem;
-  for (int copy = 2; !taken.insert(name).second; ++copy) {
-    name = stem + "_" + std::to_string(copy);
-  }
-  return name;
-}
 
 }  // namespace
 
@@ -100,15 +61,14 @@ std::vector<Row> synthetic_rows(bool simulated) {
   return rows;
 }
 
-std::vector<Row> trace_rows(const std::vector<std::string>& paths) {
+std::vector<Row> trace_rows(const std::vector<NamedTrace>& files) {
   const Names limitable = {"strata",           "strata_raw", "torch",
                            "torch_expandable", "cuda_async", "rmm_pool"};
   std::vector<Row> rows;
   std::vector<Row> limited;
-  std::set<std::string> taken;
-  for (const std::string& path : paths) {
-    const auto trace = load_trace(path);
-    const std::string name = trace_name(path, taken);
+  for (const NamedTrace& file : files) {
+    const auto trace = file.get();
+    const std::string& name = file.name;
     rows.push_back({"trace/" + name, strata_and_peers_with("strata_tight"), trace->streams.size(),
                     [trace](const Trial& trial) { return replay(trial, *trace); },
                     trace->events.size()});
@@ -122,6 +82,24 @@ std::vector<Row> trace_rows(const std::vector<std::string>& paths) {
     }
   }
   rows.insert(rows.end(), limited.begin(), limited.end());  // The slowest go last.
+  return rows;
+}
+
+std::vector<Row> cold_rows(const std::vector<NamedTrace>& traces, double seconds) {
+  std::vector<Row> rows;
+  const auto add_group = [&](const std::string& group, const Names& contenders) {
+    for (const NamedTrace& trace : traces) {
+      rows.push_back(
+          {.name = group + "/" + trace.name,
+           .contenders = contenders,
+           .streams = trace.streams,
+           .run = [trace, seconds](
+                      const Trial& trial) { return replay_cold(trial, *trace.get(), seconds); },
+           .bound_seconds = seconds});
+    }
+  };
+  add_group("cold", {"strata", "strata_raw", "torch_expandable", "cuda_async"});
+  add_group("cold_malloc", {"strata_malloc", "cuda_malloc"});
   return rows;
 }
 

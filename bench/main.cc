@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <functional>
 #include <iostream>
+#include <iterator>
+#include <optional>
 #include <string_view>
 
 #include "cases.h"
@@ -20,19 +22,25 @@ constexpr int kExitBadInput = 2;
 constexpr int kExitNoDevice = 3;
 constexpr int kExitSpoiltDevice = 4;
 
+constexpr double kColdSecondsPerLength = 5;
+
 struct Arguments {
   std::vector<std::string> traces;
   bool traces_only = false;
   double sample_seconds = 0.03;
+  std::optional<double> cold_seconds;
+  GeneratorFlags generator;
   std::string journal;
   std::string resume_after;
 };
 
 void print_help() {
   std::cout << "usage: strata_bench [options] [TRACE...]\n"
-               "  --traces_only         leave out the cases that need no trace\n"
+               "  --traces_only         leave out the cases that need no trace file\n"
                "  --sample_seconds=S    the length of one sample; other bounds scale with it\n"
-               "  --journal=FILE        append the results to FILE\n"
+               "  --cold_seconds=S      stop a cold replay after this long in the allocator\n"
+            << GeneratorFlags::kHelp
+            << "  --journal=FILE        append the results to FILE\n"
                "  --resume_after=CASE   skip the cases up to and including CASE\n"
                "and Google Benchmark's, such as --benchmark_filter=REGEX, "
                "--benchmark_list_tests\nand --benchmark_repetitions=N.\n";
@@ -41,15 +49,14 @@ void print_help() {
 Arguments parse(const std::vector<std::string>& words) {
   Arguments arguments;
   for (const std::string& word : words) {
+    if (arguments.generator.take(word)) continue;
     const std::string value = word.substr(word.find('=') + 1);
     if (word == "--traces_only") {
       arguments.traces_only = true;
     } else if (word.starts_with("--sample_seconds=")) {
-      char* end = nullptr;
-      arguments.sample_seconds = std::strtod(value.c_str(), &end);
-      if (*end != '\0' || !(arguments.sample_seconds > 0 && arguments.sample_seconds <= 60)) {
-        throw std::invalid_argument(word + ": expected a number above 0 and at most 60");
-      }
+      arguments.sample_seconds = positive_flag_value(word, 60);
+    } else if (word.starts_with("--cold_seconds=")) {
+      arguments.cold_seconds = positive_flag_value(word, 3600);
     } else if (word.starts_with("--journal=")) {
       arguments.journal = value;
     } else if (word.starts_with("--resume_after=")) {
@@ -85,9 +92,13 @@ class Runner {
     if (!arguments.traces_only) {
       rows_ = synthetic_rows(machine_->simulated());
     }
-    for (Row& row : trace_rows(arguments.traces)) {
-      rows_.push_back(std::move(row));
-    }
+    const std::vector<NamedTrace> files = read_traces(arguments.traces);
+    std::ranges::move(trace_rows(files), std::back_inserter(rows_));
+    const double cold_seconds = arguments.cold_seconds.value_or(
+        kColdSecondsPerLength * std::max(arguments.generator.length, 1.0));
+    const std::vector<NamedTrace> cold =
+        arguments.traces_only ? files : with_generated_traces(arguments.generator, files);
+    std::ranges::move(cold_rows(cold, cold_seconds), std::back_inserter(rows_));
   }
 
   void register_cases() {
@@ -113,7 +124,7 @@ class Runner {
     journal_.write("begin", {name});
     // SIGALRM ends a case that hangs, and the process with it.
     alarm(static_cast<unsigned>(15 + 300 * arguments_.sample_seconds +
-                                30e-6 * static_cast<double>(row.events)));
+                                30e-6 * static_cast<double>(row.events) + 2 * row.bound_seconds));
     while (streams_.size() < row.streams) {
       streams_.push_back(machine_->create_stream());
     }

@@ -17,6 +17,16 @@ if get_option('b_sanitize') != 'none'
   bench_build += ', sanitizers on'
 endif
 
+bench_inputs = static_library(
+  'bench_inputs',
+  'inputs/flags.cc',
+  'inputs/traces.cc',
+  include_directories: bench_includes,
+  kwargs: warm_code,
+  build_by_default: false,
+)
+inputs_dep = declare_dependency(link_with: bench_inputs, dependencies: [generator_dep, trace_dep])
+
 bench_common = static_library(
   'bench_common',
   'cases.cc',
@@ -24,6 +34,7 @@ bench_common = static_library(
   'harness/trial.cc',
   'main.cc',
   'workloads/churn.cc',
+  'workloads/cold_replay.cc',
   'workloads/first_allocation.cc',
   'workloads/overlap.cc',
   'workloads/replay.cc',
@@ -41,7 +52,7 @@ bench_sim = executable(
   'harness/machine_sim.cc',
   include_directories: bench_includes,
   link_whole: bench_common,
-  dependencies: [trace_dep, benchmark_dep],
+  dependencies: [inputs_dep, benchmark_dep],
   build_by_default: false,
 )
 bench_scale = executable(
@@ -73,7 +84,7 @@ if cuda_found
     include_directories: bench_includes,
     link_whole: bench_common,
     link_with: libstrata,
-    dependencies: [trace_dep, benchmark_dep, bench_cudart, bench_cccl],
+    dependencies: [inputs_dep, benchmark_dep, bench_cudart, bench_cccl],
     build_by_default: false,
   )
 endif

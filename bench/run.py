@@ -54,6 +54,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--sample-seconds", type=positive, default=Config.sample_seconds, metavar="S")
     add("--repetitions", type=int, default=1, metavar="N", help="repeat each case from scratch")
     add("--time-limit", type=positive, metavar="S", help="then stop, and report what has run")
+    cold = parser.add_argument_group("the cold groups").add_argument
+    cold("--seed", type=int, metavar="N", help="of the generated traces; default: 1")
+    cold("--scale", type=positive, metavar="GIB", help="their size; default: each kind's own")
+    cold("--length", type=positive, metavar="X", help="multiplies their number of steps")
+    cold("--cold-seconds", type=positive, metavar="S", help="stop a replay after this long")
     arguments = parser.parse_intermixed_args()
     if arguments.repetitions < 1:
         parser.error("--repetitions must be at least 1")
@@ -107,6 +112,11 @@ def run(arguments: argparse.Namespace) -> bool:
         install_peers=arguments.peers,
         sample_seconds=arguments.sample_seconds,
         repetitions=arguments.repetitions,
+        cold_flags=tuple(
+            f"--{name}={value}"
+            for name in ("seed", "scale", "length", "cold_seconds")
+            if (value := getattr(arguments, name)) is not None
+        ),
     )
     suites = [
         suite

@@ -1,6 +1,7 @@
 #include "bench/generator/generator.h"
 
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "base/bytes.h"
@@ -38,8 +39,8 @@ Recipe standard_recipe(WorkKind kind) {
 
 detail::Trace generate_trace(const Recipe& recipe) {
   if (recipe.steps == 0) throw std::invalid_argument("a generated trace needs at least one step");
-  if (!(recipe.scale_gib >= kLeastScaleGib && recipe.scale_gib <= kMostScaleGib)) {
-    throw std::invalid_argument("a generated trace's scale is from 0.125 to 4096 GiB");
+  if (!is_valid_scale(recipe.scale_gib)) {
+    throw std::invalid_argument(std::string("a generated trace's scale is ") + kScaleRange);
   }
   Job job{recipe.steps, recipe.scale_gib * detail::kGiB, PortableRandom(recipe.seed), {}};
   entry_of(recipe.kind).program(job);

@@ -18,6 +18,9 @@ inline constexpr std::array kWorkKinds = {WorkKind::kServing, WorkKind::kJoins,
 
 inline constexpr double kLeastScaleGib = 0.125;
 inline constexpr double kMostScaleGib = 4096;
+inline constexpr const char* kScaleRange = "from 0.125 to 4096 GiB";
+
+constexpr bool is_valid_scale(double gib) { return gib >= kLeastScaleGib && gib <= kMostScaleGib; }
 
 struct Recipe {
   WorkKind kind = WorkKind::kServing;

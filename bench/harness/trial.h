@@ -153,9 +153,11 @@ class MemoryWatch {
   /// Asks the driver, and adds "reserved_bytes" and "device_bytes" if the contender keeps a figure.
   void report(Contender& contender, Figures& figures);
 
- private:
   void ask_driver();
+  /// The highest rise that the driver has shown when it was asked.
+  [[nodiscard]] std::uint64_t device_peak() const { return device_peak_; }
 
+ private:
   Machine& machine_;
   std::uint64_t baseline_;
   std::uint64_t own_peak_ = 0;

@@ -1,45 +1,25 @@
 """The allocator suite's tables. docs/benchmarks.md explains each."""
 
 from collections.abc import Callable, Sequence
-from statistics import mean
 
+from report import cold_tables
+from report.grids import Figures, add_memory_summary, grid, heading, label, show_memory
 from report.results import HARNESS, Results, number
 from report.table import MISSING, Table
-
-Figures = dict[str, float]
 
 PEERS = ("torch", "torch_expandable", "cuda_async", "cub", "rmm_pool", "rmm_arena", "cuda_malloc")
 PATHS = ("strata", "strata_raw")
 MODES = (*PATHS, "strata_tight")
 LIMITS = {"limit103": "1.03", "limit101": "1.01"}
-HEADINGS = {"strata_raw": "raw", "strata_tight": "tight", "torch_expandable": "torch_exp"}
 
 MIB = 2**20
 MAX_NOTES = 8
 MAX_NOTE_LENGTH = 200
 
 
-def heading(contender: str) -> str:
-    """Short enough for a wide table."""
-    return HEADINGS.get(contender, contender)
-
-
-def label(row: str) -> str:
-    """The workload's name."""
-    return row.partition("/")[2]
-
-
 def show_time(figures: Figures) -> str:
     """Marks a time that comes from only the start of a trace."""
     return ("~" if figures.get("cut_short") else "") + number(figures["ns"])
-
-
-def show_memory(figures: Figures) -> str:
-    """By the contender's account, then by the driver's."""
-    if "reserved_bytes" not in figures:
-        return MISSING
-    live = figures["live_bytes"]
-    return f"{figures['reserved_bytes'] / live:.3f}/{figures['device_bytes'] / live:.3f}"
 
 
 def show_warm_replay(figures: Figures) -> str:
@@ -56,21 +36,6 @@ def show_fit(figures: Figures) -> str:
     return "over" if figures.get("reserved_bytes", 0) > figures["limit_bytes"] else "yes"
 
 
-def grid(
-    results: Results,
-    title: str,
-    groups: Sequence[str],
-    contenders: Sequence[str],
-    show: Callable[[Figures], str],
-) -> Table:
-    """One row for each workload, and one column for each contender."""
-    rows = [
-        [label(row), *(results.cell(row, contender, show) for contender in contenders)]
-        for row in results.rows(*groups)
-    ]
-    return Table(title, ["", *map(heading, contenders)], rows)
-
-
 def times(
     results: Results, title: str, groups: Sequence[str], ours: Sequence[str], peers: Sequence[str]
 ) -> Table:
@@ -84,19 +49,11 @@ def times(
 
 
 def memory(results: Results) -> Table:
-    """A contender gets a mean only if it finished every trace."""
+    """With the mean and the worst."""
     contenders = [*MODES, *PEERS[:-2]]
     title = "Peak reserved / peak live, cold and warm replay (own figure/cudaMemGetInfo)"
     table = grid(results, title, ["trace"], contenders, show_memory)
-    rows = results.rows("trace")
-    if len(rows) > 1:
-        columns = [
-            [ratio for row in rows if (ratio := results.memory_ratio(row, contender))]
-            for contender in contenders
-        ]
-        for name, reduce in (("mean", mean), ("worst", max)):
-            cells = (f"{reduce(c):.3f}" if len(c) == len(rows) else MISSING for c in columns)
-            table.rows.append([name, *cells])
+    add_memory_summary(table, results, "trace", contenders)
     return table
 
 
@@ -175,6 +132,7 @@ def tables(results: Results) -> list[Table]:
         ),
         limits(results),
         overlap(results),
+        *cold_tables.tables(results),
     ]
     return [compact for table in made if (compact := table.compact()).rows]
 

@@ -42,6 +42,7 @@ def run_program(program: str, config: Config) -> tuple[Journal, bool]:
         f"--sample_seconds={config.sample_seconds}",
         f"--benchmark_repetitions={config.repetitions}",
         f"--benchmark_filter={QUICK_FILTER if config.quick else config.case_filter or '.'}",
+        *config.cold_flags,
         *(["--traces_only"] if config.traces else []),
         *map(str, config.traces or sorted(BUNDLED_TRACES.glob("*.csv.gz"))),
     ]

@@ -25,6 +25,7 @@ class Config:
     install_peers: bool = False
     sample_seconds: float = 0.03
     repetitions: int = 1
+    cold_flags: tuple[str, ...] = ()  # As strata_bench spells them.
     deadline: float | None = None  # On time.monotonic()'s clock.
 
 

@@ -81,6 +81,59 @@ class TablesTest(unittest.TestCase):
         self.assertEqual(page.splitlines()[-1], r"| a\|\<b\>\_c_d | 1 |")
 
 
+def cold(ms: float, played: float = 1, reserved: float = 110) -> Case:
+    """A cold replay whose slowest call took a tenth of its time."""
+    times = {"ns": ms * 1e6, "slowest_ns": ms * 1e5, "p999_ns": ms * 1e3}
+    memory = {"live_bytes": 100, "reserved_bytes": reserved, "device_bytes": reserved}
+    return ok(played=played, cut_short=played < 1, **times, **memory)
+
+
+class ColdTablesTest(unittest.TestCase):
+    """A whole replay, a stopped one and one that ran out of memory must not look alike."""
+
+    def setUp(self) -> None:
+        self.cases = {
+            "cold/whole/strata": cold(20),
+            "cold/whole/torch_expandable": cold(10),
+            "cold/whole/cuda_async": cold(100),
+            "cold/stopped/strata": cold(50, reserved=130),
+            "cold/stopped/cuda_async": cold(5000, played=0.999),
+            "cold/full/strata": cold(30),
+            "cold/full/cuda_async": Case("out_of_memory", "at call 7"),
+            "cold_malloc/stopped/strata_malloc": cold(5000, played=0.5),
+            "cold_malloc/stopped/cuda_malloc": cold(1000, played=0.25),
+        }
+
+    def columns(self, title: str, *names: str) -> list[list[str]]:
+        """The named cells of each row."""
+        return [[row[name] for name in names] for row in cells(self.cases, title).values()]
+
+    def test_times_are_shares_of_the_drivers_pool(self) -> None:
+        names = ("cuda_async", "strata/cuda_async")
+        self.assertEqual(
+            self.columns("Cold: total", *names),
+            [["100", "0.200"], [">5,000 (99%)", "<0.010"], ["OOM", "-"]],
+        )
+        self.assertEqual(
+            self.columns("Cold: slowest", *names),
+            [["10,000", "0.200"], ["~500,000", "<0.010"], ["OOM", "-"]],
+        )
+
+    def test_part_of_a_trace_does_not_bound_a_percentile(self) -> None:
+        self.assertEqual(self.columns("Cold: 99.9", "strata/cuda_async"), [["0.200"], ["-"], ["-"]])
+
+    def test_two_stopped_replays_have_no_ratio(self) -> None:
+        self.assertEqual(
+            cells(self.cases, "Cold with no stream: total"),
+            {"stopped": {"strata_malloc": ">5,000 (50%)", "cuda_malloc": ">1,000 (25%)"}},
+        )
+
+    def test_memory_from_part_of_a_trace_is_marked(self) -> None:
+        table = cells(self.cases, "Cold: peak reserved")
+        self.assertEqual(table["stopped"]["cuda_async"], "~1.100/1.100")
+        self.assertEqual((table["worst"]["strata"], table["worst"]["cuda_async"]), ("1.300", "-"))
+
+
 class JournalTest(unittest.TestCase):
     """From an executable to cases."""
 

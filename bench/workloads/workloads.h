@@ -34,6 +34,10 @@ Figures replay(const Trial& trial, const Trace& trace);
 /// One replay under a limit of `headroom` times the peak live bytes.
 Figures replay_under_limit(const Trial& trial, const Trace& trace, double headroom);
 
+/// One replay on a new allocator, stopped once it has spent `seconds` there. "ns" is the sum over
+/// all calls. It also gives the slowest call, the 99.9th percentile and the peak memory.
+Figures replay_cold(const Trial& trial, const Trace& trace, double seconds);
+
 /// Kernels on each of the trial's streams, with a free and an allocation before each.
 Figures overlap_kernels(const Trial& trial, const Population& population);
 
