@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <functional>
 #include <iostream>
 #include <iterator>
 #include <optional>
@@ -13,6 +12,7 @@
 #include "cases.h"
 #include "contenders/builtin.h"
 #include "harness/journal.h"
+#include "harness/register_case.h"
 
 namespace strata::bench {
 namespace {
@@ -68,14 +68,6 @@ Arguments parse(const std::vector<std::string>& words) {
     }
   }
   return arguments;
-}
-
-/// A case bounds its own samples by time, since contenders differ by orders of magnitude.
-void register_case([[maybe_unused]] const std::string& name,
-                   [[maybe_unused]] const std::function<void(benchmark::State&)>& body) {
-#ifndef __clang_analyzer__  // It reports a leak in benchmark.h, whose registry owns the object.
-  benchmark::RegisterBenchmark(name.c_str(), body)->Iterations(1)->UseManualTime();
-#endif
 }
 
 class Runner {

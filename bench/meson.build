@@ -58,7 +58,9 @@ bench_sim = executable(
 bench_scale = executable(
   'strata_bench_scale',
   'scale.cc',
-  dependencies: [core_dep, benchmark_dep],
+  'scale/footprint.cc',
+  include_directories: bench_includes,
+  dependencies: [inputs_dep, benchmark_dep],
   build_by_default: false,
 )
 bench_targets = [bench_sim, bench_scale]
@@ -101,7 +103,7 @@ if bench_python.found() and not get_option('tests').disabled()
     args: ['-B', '-m', 'unittest', 'discover', '-s', 'tests', '-t', '.'],
     workdir: meson.current_source_dir(),
     env: {'BENCH_BUILD_DIR': meson.project_build_root()},
-    depends: bench_sim,
+    depends: [bench_sim, bench_scale],
     timeout: 300,
   )
 endif

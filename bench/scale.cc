@@ -1,43 +1,23 @@
-// Whether a call's time stays flat as blocks, streams and threads multiply. It runs on the
-// simulator, and each case is measured at several sizes.
+// Whether a call's time stays flat as blocks, holes, streams and threads multiply. It runs on the
+// simulator, and each case is measured at several sizes. scale/footprint.h adds the traces' cases.
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <deque>
+#include <iostream>
 #include <random>
+#include <stdexcept>
 #include <thread>
 
-#include "facade/access.h"
-#include "platform/sim/sim_driver.h"
+#include "scale/footprint.h"
+#include "scale/simulation.h"
 
 namespace strata::bench {
 namespace {
 
 using detail::kKiB;
 using detail::kMiB;
-
-constexpr Place kGpu = Place::gpu(0);
-
-class Simulation {
- public:
-  Simulation() {
-    detail::check(driver_->retain_primary_context(0, &context_), "Opening the simulator");
-    attach_thread();
-  }
-
-  void attach_thread() { driver_->set_current_context(context_); }
-  StreamHandle create_stream() {
-    StreamHandle stream = nullptr;
-    detail::check(driver_->create_stream(&stream), "Creating a stream");
-    return stream;
-  }
-  void destroy_stream(StreamHandle stream) { driver_->destroy_stream(stream); }
-  Allocator& allocator() { return *allocator_; }
-
- private:
-  std::shared_ptr<detail::SimDriver> driver_ = std::make_shared<detail::SimDriver>();
-  std::unique_ptr<Allocator> allocator_ = detail::Access::make_allocator({}, driver_);
-  detail::ContextHandle context_ = nullptr;
-};
 
 /// Live blocks of `least` to `most` bytes, dealt out to registered streams.
 class Population {
@@ -60,10 +40,16 @@ class Population {
     return machine_.allocator().find(block + 1).has_value();
   }
 
+  [[nodiscard]] double reserved_per_live() const {
+    const Stats stats = machine_.stats();
+    return static_cast<double>(stats.peak_reserved_bytes) /
+           static_cast<double>(stats.peak_live_bytes);
+  }
+
  private:
   const Stream& stream_of(std::size_t slot) { return streams_[slot % streams_.size()]; }
   void fill(std::size_t slot) {
-    blocks_[slot] = machine_.allocator().allocate(kGpu, sizes_(random_), stream_of(slot));
+    blocks_[slot] = machine_.allocator().allocate(kSimulatedGpu, sizes_(random_), stream_of(slot));
   }
 
   Simulation machine_;
@@ -85,12 +71,89 @@ void interior_pointers(benchmark::State& state) {
 }
 BENCHMARK(interior_pointers)->Arg(100)->Arg(1000)->Arg(30'000);
 
+void time_and_weigh(benchmark::State& state, Population& population) {
+  // Read first, since the number of timed steps depends on the machine.
+  state.counters["reserved_per_live"] = population.reserved_per_live();
+  while (state.KeepRunning()) population.replace_one();
+}
+
 // The number of blocks is fixed, so that only the streams vary.
 void streams(benchmark::State& state) {
   Population population(state.range(0), 16'000, 256, 2 * kMiB);
-  while (state.KeepRunning()) population.replace_one();
+  time_and_weigh(state, population);
 }
 BENCHMARK(streams)->Arg(1)->Arg(30)->Arg(1000);
+
+// With one block each, what a stream keeps for itself weighs the most.
+void sparse_streams(benchmark::State& state) {
+  Population population(state.range(0), state.range(0), 256, kMiB);
+  for (int warm_up = 0; warm_up < 60 * state.range(0); ++warm_up) population.replace_one();
+  time_and_weigh(state, population);
+}
+BENCHMARK(sparse_streams)->Arg(30)->Arg(1000);
+
+/// A heap in which live blocks keep the free ones apart.
+class HoledHeap {
+ public:
+  static constexpr std::size_t kHoleBytes = 4 * kMiB;
+  static constexpr std::size_t kHolesPerRequest = 4;
+  static constexpr std::size_t kRequestBytes = kHolesPerRequest * kHoleBytes;
+
+  /// The stitch is made while the heap is small. A large heap may rightly grow for so small a
+  /// request, and a larger request would time more pieces as well as more holes.
+  explicit HoledHeap(std::size_t holes) {
+    add_holes(kHolesPerRequest);
+    const std::uint64_t reserved = stats().reserved_bytes;
+    void* stitched = stream_.allocate(kRequestBytes);
+    first_request_grew_ = stats().reserved_bytes > reserved;
+    add_holes(holes - kHolesPerRequest);
+    stream_.deallocate(stitched);
+    reserved_when_ready_ = stats().reserved_bytes;
+  }
+
+  void request_and_free() { stream_.deallocate(stream_.allocate(kRequestBytes)); }
+  [[nodiscard]] Stats stats() const { return machine_.stats(); }
+  [[nodiscard]] bool has_grown_for_request() const {
+    return first_request_grew_ || stats().reserved_bytes > reserved_when_ready_;
+  }
+
+ private:
+  void add_holes(std::size_t count) {
+    std::vector<void*> blocks(2 * count);
+    for (void*& block : blocks) block = stream_.allocate(kHoleBytes);
+    // What the last growth has left over could serve the request with no stitch.
+    for (std::size_t extra = 0; extra < count && spare_bytes() >= kHoleBytes; ++extra) {
+      (void)stream_.allocate(kHoleBytes);
+    }
+    std::ranges::sort(blocks);
+    for (std::size_t hole = 0; hole < count; ++hole) stream_.deallocate(blocks[2 * hole]);
+  }
+
+  [[nodiscard]] std::uint64_t spare_bytes() const {
+    const Stats now = stats();
+    return now.reserved_bytes - now.live_bytes;
+  }
+
+  // 10,000 holes and the blocks between them take 78 GiB, and the device should not be full.
+  Simulation machine_{{.sim_memory_mb = 120 * 1024}};
+  Stream stream_{machine_.create_stream(), machine_.allocator()};
+  bool first_request_grew_ = false;
+  std::uint64_t reserved_when_ready_ = 0;
+};
+
+void stitch_reuse(benchmark::State& state) {
+  HoledHeap heap(static_cast<std::size_t>(state.range(0)));
+  const Stats before = heap.stats();
+  while (state.KeepRunning()) heap.request_and_free();
+  const Stats after = heap.stats();
+  if (heap.has_grown_for_request()) {
+    state.SkipWithError("the heap grew for the request, so this is not the time of a stitch");
+  }
+  state.counters["driver_calls"] =
+      benchmark::Counter(static_cast<double>(after.driver_calls - before.driver_calls),
+                         benchmark::Counter::kAvgIterations);
+}
+BENCHMARK(stitch_reuse)->Arg(100)->Arg(10'000);
 
 // One iteration is the whole life of a thread and of its raw stream.
 void earlier_threads(benchmark::State& state) {
@@ -100,7 +163,8 @@ void earlier_threads(benchmark::State& state) {
       machine.attach_thread();
       StreamHandle stream = machine.create_stream();
       for (const std::size_t bytes : {4 * kKiB, 4 * kMiB}) {
-        machine.allocator().deallocate(machine.allocator().allocate(kGpu, bytes, stream), stream);
+        machine.allocator().deallocate(machine.allocator().allocate(kSimulatedGpu, bytes, stream),
+                                       stream);
       }
       machine.destroy_stream(stream);
     }).join();
@@ -110,7 +174,38 @@ void earlier_threads(benchmark::State& state) {
 }
 BENCHMARK(earlier_threads)->Arg(100)->Arg(10'000)->Iterations(500)->MeasureProcessCPUTime();
 
+void print_help() {
+  std::cout
+      << "usage: strata_bench_scale [options] [TRACE...]\n"
+      << GeneratorFlags::kHelp
+      << "and Google Benchmark's, such as --benchmark_filter=REGEX and --benchmark_format=json.\n";
+}
+
+std::vector<NamedTrace> traces_from(const std::vector<std::string>& words) {
+  GeneratorFlags flags;
+  std::vector<std::string> paths;
+  for (const std::string& word : words) {
+    if (flags.take(word)) continue;
+    if (word.starts_with("--"))
+      throw std::invalid_argument("unknown option " + word + "; try --help");
+    paths.push_back(word);
+  }
+  return with_generated_traces(flags, read_traces(paths));
+}
+
 }  // namespace
 }  // namespace strata::bench
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) {
+  using namespace strata::bench;
+  benchmark::Initialize(&argc, argv, print_help);
+  try {
+    register_footprint_cases(traces_from({argv + 1, argv + argc}), strata::Options::from_process());
+    benchmark::RunSpecifiedBenchmarks();
+    benchmark::Shutdown();
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::cerr << "strata_bench_scale: " << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}
