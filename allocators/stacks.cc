@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "allocators/pinned/pinned_host.h"
+#include "base/host_memory.h"
 
 namespace strata::detail {
 namespace {
@@ -18,26 +19,20 @@ std::unique_ptr<Stack> retry(Surroundings* surroundings, std::unique_ptr<Pool> p
 }
 
 std::unique_ptr<Pool> stream_safe(const std::shared_ptr<Context>& context, const PoolPolicy& policy,
-                                  Backings below) {
+                                  std::unique_ptr<Backing> below) {
   return std::make_unique<StreamSafe>(std::move(below), context, policy);
 }
 
 std::unique_ptr<Pool> pinned_host(const std::shared_ptr<Context>& context, const PoolPolicy& policy,
-                                  std::unique_ptr<Backing> below) {
-  return std::make_unique<PinnedHost>(std::move(below), context, policy);
+                                  std::unique_ptr<Backing> below,
+                                  std::function<Pools()> kin = nullptr) {
+  return std::make_unique<PinnedHost>(std::move(below), context, policy, std::move(kin));
 }
 
 // What the options mean for them.
 
 std::size_t least_growth(const Options& options) {
   return options.auto_growth_chunk_size_in_mb * kMiB;
-}
-
-// A user who sets the size of growths wants everything to come out of them, and tight memory deals
-// with gaps by moving pages.
-bool wants_chunk_heap(const Options& options) {
-  return options.allocator_strategy == Strategy::kAutoGrowth && least_growth(options) == 0 &&
-         !options.tight_memory && !options.free_when_no_cache_hit;
 }
 
 PoolPolicy policy_for(const Options& options, bool unpooled, std::size_t segment_alignment) {
@@ -55,19 +50,17 @@ PoolPolicy policy_for(const Options& options, bool unpooled, std::size_t segment
 
 PoolPolicy segment_policy(const Options& options, bool unpooled) {
   PoolPolicy policy = policy_for(options, unpooled, kDevicePage);
-  if (options.allocator_strategy == Strategy::kAutoGrowth) {
-    policy.heap.keep_whole_above =
-        std::max(tuning::kLeastSegmentKeptWhole,
-                 round_up(least_growth(options), tuning::kDeviceSegmentGranularity));
-    policy.replace_outgrown_segments = true;
-  }
+  policy.release_surplus_segments = options.allocator_strategy == Strategy::kAutoGrowth;
   return policy;
 }
 
 SegmentSizes device_segment_sizes(const StackParts& parts, const PoolPolicy& policy) {
   if (!policy.reuses()) return {};
   SegmentSizes sizes{tuning::kDeviceSegmentGranularity, least_growth(parts.options)};
-  if (parts.options.allocator_strategy == Strategy::kNaiveBestFit) {
+  if (parts.options.allocator_strategy == Strategy::kAutoGrowth) {
+    // A user who sets the size of segments wants them to be cut.
+    if (sizes.least == 0) sizes.capacity = parts.context->device_info().total_bytes;
+  } else {
     sizes.first = [bytes = parts.options.initial_gpu_memory_in_mb * kMiB,
                    share = parts.options.fraction_of_gpu_memory_to_use, context = parts.context] {
       if (bytes > 0) return std::size_t{bytes};
@@ -79,28 +72,29 @@ SegmentSizes device_segment_sizes(const StackParts& parts, const PoolPolicy& pol
 
 SegmentSizes host_segment_sizes(const PoolPolicy& policy) {
   if (!policy.reuses()) return {};
-  return {tuning::kHostSegmentGranularity, tuning::kLeastHostSegment};
+  return {tuning::kHostSegmentGranularity, tuning::kLeastHostSegment, host_memory_bytes()};
 }
 
 }  // namespace
 
-bool wants_virtual_memory(const Options& options, const DeviceInfo& device) {
+bool wants_virtual_memory(const StackParts& parts) {
+  const auto& [options, account, surroundings, context] = parts;
   if (options.sanitizer_annotations) return false;  // The sanitizer follows them only in segments.
-  return options.use_virtual_memory && device.page_bytes != 0 && !options.use_system_allocator &&
-         options.allocator_strategy == Strategy::kAutoGrowth;
+  if (!options.use_virtual_memory || context->device_info().page_bytes == 0 ||
+      options.use_system_allocator || options.allocator_strategy != Strategy::kAutoGrowth) {
+    return false;
+  }
+  // Where addresses are rationed, stitches and the program need as many again as the heap does.
+  const PageSource source(context, account);
+  return source.reserve(2 * tuning::kAddressesPerByte * source.most_bytes()) != nullptr;
 }
 
 std::unique_ptr<Stack> make_virtual_stack(const StackParts& parts) {
   const auto& [options, account, surroundings, context] = parts;
-  const std::size_t total = context->device_info().total_bytes;
-  const bool single_pages = options.tight_memory || options.gpu_memory_limit_mb != 0;
+  const PageSizes sizes{.least_growth = least_growth(options),
+                        .single_pages = options.tight_memory || options.gpu_memory_limit_mb != 0};
 
-  Backings best_fit{BestFit::over_pages(PageSource(context, account, total, single_pages),
-                                        least_growth(options))};
-  if (wants_chunk_heap(options)) {
-    best_fit.chunks =
-        BestFit::over_pages(PageSource(context, account, Heaps::chunk_limit(total), true));
-  }
+  auto best_fit = BestFit::over_pages(PageSource(context, account), sizes);
   const PoolPolicy policy = policy_for(options, false, kDevicePage);
   return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
 }
@@ -110,12 +104,8 @@ std::unique_ptr<Stack> make_segment_stack(const StackParts& parts, bool unpooled
   const auto& [options, account, surroundings, context] = parts;
   const PoolPolicy policy = segment_policy(options, unpooled);
 
-  Backings best_fit{BestFit::over_segments(wrap(make_device_source(context)), account,
-                                           device_segment_sizes(parts, policy))};
-  if (wants_chunk_heap(options)) {
-    best_fit.chunks = BestFit::over_segments(wrap(make_device_source(context)), account,
-                                             {tuning::kDeviceSegmentGranularity});
-  }
+  auto best_fit = BestFit::over_segments(wrap(make_device_source(context)), account,
+                                         device_segment_sizes(parts, policy));
   return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
 }
 
@@ -124,7 +114,7 @@ std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts) {
   const PoolPolicy policy{Idle::kNeverReuse, {.segment_alignment = kDevicePage}};
 
   auto best_fit = BestFit::over_segments(make_guard_page_source(context, account), account);
-  return retry(&surroundings, stream_safe(context, policy, {std::move(best_fit)}));
+  return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
 }
 
 std::unique_ptr<Stack> make_pinned_stack(const StackParts& parts, unsigned host_flags,
@@ -135,7 +125,8 @@ std::unique_ptr<Stack> make_pinned_stack(const StackParts& parts, unsigned host_
 
   auto best_fit = BestFit::over_segments(make_pinned_source(context, host_flags), account,
                                          host_segment_sizes(policy));
-  return retry(&surroundings, pinned_host(context, policy, std::move(best_fit)));
+  const auto kin = [&others = surroundings] { return others.pools_of(Place::pinned()); };
+  return retry(&surroundings, pinned_host(context, policy, std::move(best_fit), kin));
 }
 
 std::unique_ptr<Stack> make_cpu_stack(const StackParts& parts, bool unpooled) {
@@ -148,7 +139,7 @@ std::unique_ptr<Stack> make_cpu_stack(const StackParts& parts, bool unpooled) {
 
 std::unique_ptr<Stack> make_stream_safe_stack(std::unique_ptr<Backing> below,
                                               const std::shared_ptr<Context>& context) {
-  return retry(nullptr, stream_safe(context, {}, {std::move(below)}));
+  return retry(nullptr, stream_safe(context, {}, std::move(below)));
 }
 
 std::unique_ptr<Stack> make_host_stack(std::unique_ptr<Backing> below) {

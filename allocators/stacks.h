@@ -22,8 +22,9 @@ struct StackParts {
 /// Puts a source of its own over a source of device segments.
 using SourceWrapper = std::function<std::unique_ptr<Source>(std::unique_ptr<Source>)>;
 
-/// Whether stream-ordered calls get a stack of their own, which grows in place.
-bool wants_virtual_memory(const Options& options, const DeviceInfo& device);
+/// Whether stream-ordered calls get a stack of their own, which grows in place. It asks the
+/// driver for addresses, so the answer may differ from one call to the next.
+bool wants_virtual_memory(const StackParts& parts);
 
 // The facade's, as the options choose. The pools of the first three are StreamSafe.
 std::unique_ptr<Stack> make_virtual_stack(const StackParts& parts);

@@ -33,16 +33,6 @@ inline constexpr std::int64_t kUnreportedBytes = 2 * kMiB;
 /// After this many reports with no other thread's in between, a thread reports every change again.
 inline constexpr int kReportsToBeAlone = 8;
 
-/// Holes and stitches take addresses but no memory, so the range is several times the device.
-inline constexpr std::size_t kAddressesPerByte = 8;
-/// The driver charges for each handle whatever its size, while a handle can move only when all of
-/// it is idle. A growth is therefore cut into a few, and none is so large that it rarely can.
-inline constexpr std::size_t kHandlesPerGrowth = 4;
-inline constexpr std::size_t kLargestHandle = 256 * kMiB;
-/// Past this share of the memory, being able to move pages matters more than growing fast.
-inline constexpr std::size_t kCrowdedDivisor = 4;
-inline constexpr std::size_t kLargestCrowdedHandle = 16 * kMiB;
-
 /// How long a thread may make no progress in its turn before others pass it. It is far above a
 /// usual growth, and short enough to break a deadlock unnoticed.
 inline constexpr std::chrono::seconds kStallTime{1};
@@ -53,6 +43,8 @@ inline constexpr std::chrono::seconds kStallTime{1};
 inline constexpr unsigned kFreeListClassBits = 4;
 /// Blocks compared in a class. Large ones get nearly true best fit at a bounded cost.
 inline constexpr unsigned kHeapSearchDepth = 8;
+/// A miss can afford more, and whole segments need an exact fit.
+inline constexpr unsigned kMissSearchDepth = 64;
 /// A table starts small, because every stream has one, and stays sparse, which keeps chains and so
 /// mispredicted branches rare.
 inline constexpr unsigned kFirstTableBits = 6;
@@ -63,28 +55,68 @@ inline constexpr std::size_t kRecordBatchDoublings = 8;
 /// A search by address walks about this many blocks, for one map entry to as many.
 inline constexpr unsigned kBlocksPerBookmark = 32;
 
-/// Growing by a share of the heap bounds the number of growths, and wastes at most that share. The
-/// cap bounds the waste of a very large heap.
-inline constexpr std::size_t kGrowthDivisor = 256;
-inline constexpr std::size_t kLargestAutomaticGrowth = 64 * kMiB;
-/// The driver rounds device segments to this itself.
+// Best fit: segments.
+
+/// The driver rounds device segments to this itself, but packs those up to the second size.
 inline constexpr std::size_t kDeviceSegmentGranularity = 2 * kMiB;
+inline constexpr std::size_t kLargestPacked = kMiB;
 /// Host segments, and those from a user's layer, are whole pages. Pinning has a high fixed cost, so
 /// small blocks share one.
 inline constexpr std::size_t kHostSegmentGranularity = 4 * kKiB;
 inline constexpr std::size_t kLeastHostSegment = 2 * kMiB;
 
-/// A stitch has to hold a few pages, and save this share of the heap, to be worth its mappings.
-inline constexpr std::size_t kLeastStitchPages = 4;
-inline constexpr std::size_t kLeastStitchSavingDivisor = 128;
+/// The sharing budget, in percent of the memory. It is the figure in the documented guarantee.
+inline constexpr std::size_t kSharingPercent = 3;
+/// Lending a segment to a smaller block, and cutting a large one, stop at these percentages of the
+/// budget. The rest is kept for small blocks, which gain the most from sharing.
+inline constexpr std::size_t kLoanPercent = 75;
+inline constexpr std::size_t kCutPercent = 25;
+/// No one segment takes more than this share of the budget to be cut.
+inline constexpr std::size_t kLargestCutDivisor = 32;
+/// A refusal looks at this many charged segments for a refund, so its cost stays bounded.
+inline constexpr std::size_t kSegmentsPerRecount = 16;
+/// Idle segments are released once the heap is this share above its peak use.
+inline constexpr std::size_t kSegmentSlackDivisor = 64;
+/// The sizes of this many such segments are remembered, to tell whether the work repeats.
+inline constexpr std::size_t kMostReleasedSizes = 1024;
+
+// Best fit: pages.
+
+/// Holes take addresses but no memory. With several times the device, most blocks need no stitch.
+inline constexpr std::size_t kAddressesPerByte = 8;
+/// Larger blocks lie on large handles. A smaller one would keep too much of such a handle from
+/// others.
+inline constexpr std::size_t kLargestOnSinglePages = 4 * kMiB;
+/// The driver charges about the same for a handle of any size up to this, which is also the size
+/// that its own pool uses. A handle is no more than a share of the memory, and of what is left.
+inline constexpr std::size_t kLargestHandle = 32 * kMiB;
+inline constexpr std::size_t kHandlesPerDevice = 2048;
+inline constexpr std::size_t kHandlesPerRoom = 512;
+/// How often the driver is asked what is left, while the heap grows to the size of the device.
+inline constexpr std::size_t kLooksPerDevice = 16;
+
+/// The heap grows freely until it is this share above its peak use, and then stitches.
+inline constexpr std::size_t kPageSlackDivisor = 50;
+/// It earns a byte more for each so many that it has had to map again, up to this share.
+inline constexpr std::size_t kRemappedPerSlackByte = 150;
+inline constexpr std::size_t kEarnedSlackDivisor = 20;
+
+/// A stitch has addresses for this many times its size, so that a growing buffer can extend it.
+inline constexpr std::size_t kStitchRoom = 2;
+/// From this many handles, a stitch gains under 7% from partly taken ones at its ends.
+inline constexpr std::size_t kLongStitchHandles = 32;
+/// Reusing a stitch looks through all the unused ones. Their mappings, beyond one for each handle,
+/// are bounded for the driver's sake.
+inline constexpr std::size_t kMostUnusedStitches = 256;
+inline constexpr std::size_t kMostUnusedMappings = 8192;
+/// More than one, so that eviction catches up after it has had to wait for a stream.
+inline constexpr std::size_t kEvictionsPerStitch = 2;
 /// A stitch of a stream's own pages saves no growth at once, so it has to be this large, and this
 /// share of it has to be the stream's own.
 inline constexpr std::size_t kLeastOwnStitch = 8 * kMiB;
 inline constexpr std::size_t kOwnStitchShareDivisor = 4;
-/// At about 45 microseconds a mapping, work with no pattern wastes a fifth of a second at most.
-inline constexpr std::size_t kMostStitchMappings = 4096;
-/// Reusing a stitch looks through them all.
-inline constexpr std::size_t kMostStitches = 256;
+/// At about 45 microseconds a mapping, such stitches waste a fifth of a second at most.
+inline constexpr std::size_t kMostOwnStitchMappings = 4096;
 
 // Stream safety: the caches.
 
@@ -107,9 +139,6 @@ inline constexpr std::size_t kLargestTightChunk = 256 * kKiB;
 inline constexpr std::size_t kBlocksPerChunk = 2;
 /// The first block of a class is tight enough for small blocks.
 inline constexpr unsigned kCacheSearchDepth = 1;
-/// What the chunk heap holds cannot serve large blocks, so it stays a small share of the place.
-inline constexpr std::size_t kChunkHeapDivisor = 16;
-inline constexpr std::size_t kLeastChunkHeapLimit = 64 * kMiB;
 
 // Stream safety: fences.
 
@@ -151,19 +180,11 @@ inline constexpr int kCollectionRounds = 4;
 /// none of it is. Below the least size there is too little to save.
 inline constexpr std::size_t kOverlapDivisor = 4;
 inline constexpr std::size_t kLeastOverlap = 32 * kMiB;
-/// The heap grows freely until it is this share above its peak use, and then stitches.
-inline constexpr std::size_t kStitchSlackDivisor = 32;
-/// Tight memory allows this share instead, and a little for partly used pages.
+/// Tight memory lets the heap pass its peak use by this share, and by a little for partly used pages.
 inline constexpr std::size_t kTightSlackDivisor = 200;
 inline constexpr std::size_t kTightSlackBytes = 4 * kMiB;
-/// Queued work may itself be waiting for this thread, so tight memory gives up and grows.
-inline constexpr std::chrono::seconds kLongestTightWait{1};
-/// Outgrown segments are released once the heap is this share above its peak use.
-inline constexpr std::size_t kSegmentSlackDivisor = 64;
-/// A large idle segment is not cut for a request this many times smaller, because the block would
-/// keep all of it from being released.
-inline constexpr std::size_t kLeastSegmentKeptWhole = 32 * kMiB;
-inline constexpr std::size_t kKeptWholeRatio = 4;
+/// Queued work may itself be waiting for this thread, so a wait that only saves memory ends here.
+inline constexpr std::chrono::seconds kLongestOptionalWait{1};
 /// A wait for fences looks at the heap again this often, since another thread's free may help too.
 inline constexpr std::chrono::milliseconds kLongestBlindWait{2};
 

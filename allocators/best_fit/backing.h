@@ -4,7 +4,9 @@
 #include <functional>
 #include <vector>
 
+#include "allocators/best_fit/block_finder.h"
 #include "allocators/best_fit/block_list.h"
+#include "allocators/best_fit/last_use.h"
 #include "allocators/biased_lock.h"
 #include "allocators/sources/source.h"
 #include "base/address_hull.h"
@@ -15,50 +17,71 @@ namespace strata::detail {
 struct HeapParts {
   BlockList& blocks;
   FreeList& idle;
+  BlockFinder& finder;
   BiasedLock::Guard& guard;
 };
 
-struct Growth {
-  std::size_t bytes = 0;          ///< The contiguous size needed.
-  const FreeList* own = nullptr;  ///< Blocks on this list count toward it, as idle ones do.
-  bool exact = false;             ///< Memory is short, so take no more than is needed.
-  std::size_t target = SIZE_MAX;  ///< Move idle pages rather than let held_bytes() pass this.
-  bool must_meet_target = false;
+/// Which free blocks a request may take with no word from the backing. Any may be cut from the
+/// small zone.
+struct Zoning {
+  std::size_t largest_small = SIZE_MAX;  ///< A larger request looks in the large zone first.
+  /// If not 0, the large zone has whole segments, each for a request that rounds up to its size in
+  /// this unit.
+  std::size_t whole_unit = 0;
 };
 
-/// The number of stitches is capped. Those that will seldom repeat have a cap of their own, so that
-/// they cannot use up the other.
-enum class StitchBudget : std::uint8_t { kRegular, kIrregular };
+/// A block that a miss is looking for.
+struct Placement {
+  std::size_t bytes = 0;  ///< A multiple of kMinAlignment.
+  std::size_t alignment = kMinAlignment;
+  const FreeList& own;       ///< Blocks on this list serve it, as idle ones do.
+  bool is_chunk = false;     ///< It will be cut up, and any part may outlive the rest.
+  bool last_resort = false;  ///< Any free block will do, whatever it then keeps from release.
 
-struct StitchRequest {
-  enum class Kind : std::uint8_t {
-    kKnown,     ///< Only one that is mapped already.
-    kToSave,    ///< A new one too, where plain growth would pass `target`.
-    kOwnPages,  ///< A known or a new one that takes what it can from `own`. It never grows.
-  };
+  [[nodiscard]] bool fits_in(Range range) const {
+    return round_up(range.address, alignment) + bytes <= range.end();
+  }
+};
 
-  Kind kind = Kind::kKnown;
-  std::size_t bytes = 0;
-  const FreeList& own;
-  std::size_t target = 0;
-  StitchBudget budget = StitchBudget::kRegular;
+struct Growth {
+  bool exact = false;  ///< Memory is short, so take no more than is needed.
+  /// Stitch or release free pages rather than let held_bytes() pass this.
+  std::size_t target = SIZE_MAX;
+  bool must_meet_target = false;
+  /// What new memory is expected to have. Padding a request for it could cost a whole granule.
+  std::size_t expected_alignment = kMinAlignment;
+};
+
+/// The stitches that need no new memory.
+enum class StitchKind : std::uint8_t {
+  kKnown,     ///< One that is mapped already.
+  kOwnPages,  ///< A known or a new one that takes what it can from the placement's own list.
 };
 
 struct Shrinkage {
-  std::size_t bytes = SIZE_MAX;           ///< Stop after this many.
-  std::size_t segments_below = SIZE_MAX;  ///< Leave larger segments alone.
+  std::size_t bytes = SIZE_MAX;  ///< Stop after this many.
+  bool is_surplus = false;       ///< Nobody is short of memory, so the release may be regretted.
 };
 
 struct SegmentSizes {
   std::size_t granularity = 1;  ///< A power of two. With 1, the source sees the exact request.
   std::size_t least = 0;
+  /// The size of the memory that the source draws on, which sets the sharing budget. With 0 there
+  /// is no budget, and any segment may be cut.
+  std::size_t capacity = 0;
   /// If set, the size to try for when the heap has no segment.
   std::function<std::size_t()> first = nullptr;
 };
 
-/// The heap's lock covers every call but may_hold() and grows_in_place(). A call that is given
-/// HeapParts drops the lock while it is in its source, so the heap may have changed when it
-/// returns. The heap is sound whenever the lock is free, and after an exception.
+struct PageSizes {
+  std::size_t least_growth = 0;
+  /// Every handle is one page: slow to grow, but a block then keeps the least from others.
+  bool single_pages = false;
+};
+
+/// The heap's lock covers every call but may_hold(), surely_holds() and grows_in_place(). A call
+/// that is given HeapParts may drop the lock while it is in its source, so the heap may have
+/// changed when it returns. The heap is sound whenever the lock is free, and after an exception.
 class Backing {
  public:
   Backing() = default;
@@ -66,19 +89,42 @@ class Backing {
   Backing& operator=(const Backing&) = delete;
   virtual ~Backing() = default;
 
-  /// Adds idle memory. Returns an idle block in a run of free blocks that is large enough, or null
-  /// if memory is out.
-  virtual Block* grow(HeapParts heap, const Growth& growth) = 0;
+  [[nodiscard]] virtual Zoning zoning() const = 0;
+  /// Whether `placement` may have a free block of the large zone.
+  [[nodiscard]] virtual bool admits(const Block& large, const Placement& placement) const = 0;
+  /// Readies a block of the large zone for `placement`. Returns how much of it to take, or 0 if it
+  /// is not admitted after all.
+  virtual std::size_t claim(Block* /*large*/, const Placement& placement) {
+    return placement.bytes;
+  }
+  /// Looks for a way to admit more, and returns whether it found one.
+  virtual bool recount() { return false; }
+  [[nodiscard]] virtual bool can_grow_for_chunk() const { return true; }
+
+  /// Adds idle memory, so that `bytes` in a row are free for `placement`. Returns an idle block
+  /// among them, or else a stitched block that meets the placement. Null if memory is out.
+  virtual Block* grow(HeapParts heap, std::size_t bytes, const Placement& placement,
+                      const Growth& growth) = 0;
   /// Gives idle memory back to the source, and returns its size.
   virtual std::size_t shrink(HeapParts heap, Shrinkage shrinkage) = 0;
+  /// How much more than its `peak` use the heap may hold before it works to stay small.
+  [[nodiscard]] virtual std::size_t slack_above(std::size_t peak) const = 0;
 
-  /// Makes a block out of scattered free pages that are mapped again side by side.
-  virtual Block* stitch(HeapParts /*heap*/, const StitchRequest& /*request*/) { return nullptr; }
-  [[nodiscard]] virtual bool can_stitch() const { return false; }
-  virtual std::vector<Block*> unstitch(BlockList& /*blocks*/, Block* /*block*/) { return {}; }
+  /// Makes a block out of scattered free pages that are mapped again side by side. A stitched block
+  /// comes in the state kLiveSlowFree.
+  virtual Block* stitch(HeapParts /*heap*/, const Placement& /*placement*/, StitchKind /*kind*/) {
+    return nullptr;
+  }
+  /// The pieces of a stitched block, or none. `last_use` is swapped for the stitch's previous one.
+  virtual std::vector<Block*> unstitch(BlockList& /*blocks*/, Block* /*block*/,
+                                       LastUse& /*last_use*/) {
+    return {};
+  }
 
   /// How much of an idle block shrink() could return.
   [[nodiscard]] virtual std::size_t releasable_part(const Block& idle) const = 0;
+  /// Whether `address` is this heap's, be it in a block or not.
+  [[nodiscard]] virtual bool holds(Address address) const = 0;
   /// The first block of the segment that holds `address`, or null.
   [[nodiscard]] virtual Block* segment_of(Address address) const = 0;
   [[nodiscard]] virtual std::size_t held_bytes() const = 0;
@@ -92,12 +138,20 @@ class Backing {
 
   /// False means that `address` is certainly not this heap's.
   [[nodiscard]] bool may_hold(Address address) const { return hull_.contains(address); }
+  /// True means that it certainly is.
+  [[nodiscard]] bool surely_holds(Address address) const { return home_.contains(address); }
 
  protected:
   void include(Range range) { hull_.include(range); }
+  /// For the one range that is the heap's for as long as it lives.
+  void include_home(Range range) {
+    hull_.include(range);
+    home_.include(range);
+  }
 
  private:
   AddressHull hull_;
+  AddressHull home_;
 };
 
 }  // namespace strata::detail

@@ -1,7 +1,7 @@
 #include "allocators/best_fit/best_fit.h"
 
 #include "allocators/best_fit/pages/page_backing.h"
-#include "allocators/best_fit/segment_backing.h"
+#include "allocators/best_fit/segments/segment_backing.h"
 #include "base/status.h"
 
 namespace strata::detail {
@@ -11,8 +11,8 @@ std::unique_ptr<Backing> BestFit::over_segments(std::unique_ptr<Source> source, 
   return std::make_unique<SegmentBacking>(std::move(source), account, std::move(sizes));
 }
 
-std::unique_ptr<Backing> BestFit::over_pages(PageSource source, std::size_t least_growth) {
-  return std::make_unique<PageBacking>(std::move(source), least_growth);
+std::unique_ptr<Backing> BestFit::over_pages(PageSource source, PageSizes sizes) {
+  return std::make_unique<PageBacking>(std::move(source), sizes);
 }
 
 BestFit::GrowthTurn::GrowthTurn(BestFit& heap, Guard& guard)
@@ -23,21 +23,31 @@ BestFit::GrowthTurn::GrowthTurn(BestFit& heap, Guard& guard)
   ticket_.wait_for_turn();
 }
 
+Block* BestFit::take_idle(const Placement& placement) {
+  Block* block = find(placement.bytes, idle_);
+  if (block != nullptr && !placement.fits_in(block->range())) {
+    block = find(padded(placement.bytes, placement.alignment), idle_);
+  }
+  return take(Run{block != nullptr ? block : find_further(placement)}, placement);
+}
+
 void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
-  const auto search = [&] { return Run{reuse ? find(padded(bytes, alignment), idle_) : nullptr}; };
+  // Unmapping needs a wait that only the layer above can make, so pages stay in the zone that they
+  // were mapped for, and serve any size there.
+  Placement placement{.bytes = round_up(bytes, kMinAlignment),
+                      .alignment = alignment,
+                      .own = idle_,
+                      .last_resort = backing_->grows_in_place()};
   const auto attempt = [&](bool may_grow) -> void* {
     Guard guard(lock_);
     check_now_and_then();
-    Run run = search();
-    if (run.first == nullptr && may_grow) {
+    Block* block = reuse ? take_idle(placement) : nullptr;
+    if (block == nullptr && may_grow) {
       const GrowthTurn turn(*this, guard);
-      if (turn.waited()) run = search();
-      if (run.first == nullptr) {
-        run = grow(guard, {.bytes = bytes + alignment - kMinAlignment, .exact = !reuse});
-      }
+      if (reuse && turn.waited()) block = take_idle(placement);
+      if (block == nullptr) block = grow(guard, placement, {.exact = !reuse});
     }
-    if (run.first == nullptr) return nullptr;
-    Block* block = take(run, round_up(bytes, kMinAlignment), alignment);
+    if (block == nullptr) return nullptr;
     block->set(BlockState::kLive, bytes);
     table_.insert(block);
     return pointer_to(block->address);
@@ -49,7 +59,14 @@ void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
   GrowthQueue& growths = backing_->account().growths();
   const GrowthQueue::Ticket ticket(growths);
   const bool waited = ticket.wait_for_turn() != GrowthQueue::Turn::kAtOnce;
-  return attempt(waited || !growths.has_users_code());
+  if (void* pointer = attempt(waited || !growths.has_users_code())) return pointer;
+  if (zoning_.whole_unit == 0) return nullptr;
+  // Whole segments of other sizes may be in the way.
+  if (shrink() > 0) {
+    if (void* pointer = attempt(true)) return pointer;
+  }
+  placement.last_resort = true;
+  return attempt(false);
 }
 
 void BestFit::deallocate(Address address) {
@@ -68,35 +85,74 @@ std::size_t BestFit::shrink(Shrinkage shrinkage) {
   Guard guard(lock_);
   // After a full trim, an old peak says nothing about what the heap should grow to.
   if (shrinkage.bytes == SIZE_MAX) peak_taken_bytes_ = taken_bytes_;
-  return backing_->shrink({blocks_, idle_, guard}, shrinkage);
+  return backing_->shrink(parts(guard), shrinkage);
 }
 
 void BestFit::share_with(int peer) {
   Guard guard(lock_);
-  backing_->share_with({blocks_, idle_, guard}, peer);
+  backing_->share_with(parts(guard), peer);
 }
 
-Block* BestFit::take(Run run, std::size_t bytes, std::size_t alignment) {
-  Block* taken = blocks_.carve_across(run.first, {round_up(run.first->address, alignment), bytes});
+Block* BestFit::find_further(const Placement& placement) {
+  const auto tightest = [&](std::size_t bytes) {
+    return find_in(Zone::kLarge, bytes, placement.own, false, tuning::kMissSearchDepth);
+  };
+  const auto candidate = [&] {
+    Block* block = tightest(placement.bytes);
+    if (block == nullptr || placement.fits_in(block->range())) return block;
+    return tightest(padded(placement.bytes, placement.alignment));
+  };
+  Block* block = candidate();
+  if (block == nullptr || admits(*block, placement)) return block;
+  block = backing_->recount() ? candidate() : nullptr;
+  return block != nullptr && admits(*block, placement) ? block : nullptr;
+}
+
+Block* BestFit::take(Run run, const Placement& placement) {
+  if (run.first == nullptr) return nullptr;
+  const std::size_t bytes =
+      run.first->zone() == Zone::kLarge ? backing_->claim(run.first, placement) : placement.bytes;
+  if (bytes == 0) return nullptr;
+  const Range range{round_up(run.first->address, placement.alignment), bytes};
+  Block* taken = blocks_.carve_across(run.first, range);
   count_taken(bytes);
   return taken;
 }
 
-Block* BestFit::take_stitched(Guard& guard, const StitchRequest& request) {
-  Block* block = backing_->stitch({blocks_, idle_, guard}, request);
+Block* BestFit::take_stitched(Guard& guard, const Placement& placement, StitchKind kind) {
+  Block* block = backing_->stitch(parts(guard), placement, kind);
   if (block != nullptr) count_taken(block->bytes);
   return block;
 }
 
-Run BestFit::grow(Guard& guard, const Growth& growth) {
-  const GrowthTurn turn(*this, guard);
-  Block* added = backing_->grow({blocks_, idle_, guard}, growth);
+// A stitched block is a run of its own.
+Run BestFit::grow_run(Guard& guard, std::size_t bytes, const Placement& placement,
+                      const Growth& growth) {
+  Block* added = backing_->grow(parts(guard), bytes, placement, growth);
   if (added == nullptr) return {};
+  if (!added->is_free()) return {added, added->bytes};
   const Run run = Run::around(added, [&](const Block& block) {
-    return block.free_list == &idle_ || block.free_list == growth.own;
+    return block.free_list == &idle_ || block.free_list == &placement.own;
   });
-  STRATA_ASSERT(run.bytes >= growth.bytes);
+  STRATA_ASSERT(run.bytes >= bytes);
   return run;
+}
+
+Block* BestFit::grow(Guard& guard, const Placement& placement, const Growth& growth) {
+  const GrowthTurn turn(*this, guard);
+  const std::size_t with_padding = padded(placement.bytes, placement.alignment);
+  const bool may_be_aligned = placement.alignment <= growth.expected_alignment;
+  Run run = grow_run(guard, may_be_aligned ? placement.bytes : with_padding, placement, growth);
+  if (run.first != nullptr && !placement.fits_in({run.first->address, run.bytes})) {
+    run = grow_run(guard, with_padding, placement, growth);
+  }
+  if (run.first != nullptr && !run.first->is_free()) {
+    count_taken(run.bytes);
+    return run.first;
+  }
+  Placement made_for = placement;
+  made_for.last_resort = true;  // Unused padding must not get new memory refused.
+  return take(run, made_for);
 }
 
 Block* BestFit::block_at(Address address) {

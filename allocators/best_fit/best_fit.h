@@ -11,7 +11,6 @@
 #include <memory>
 
 #include "allocators/best_fit/backing.h"
-#include "allocators/best_fit/block_finder.h"
 #include "allocators/best_fit/block_table.h"
 #include "allocators/best_fit/census.h"
 
@@ -43,9 +42,10 @@ class BestFit {
   /// The two kinds of heap. Blocks never merge across segments, while pages grow in place.
   static std::unique_ptr<Backing> over_segments(std::unique_ptr<Source> source, Account& account,
                                                 SegmentSizes sizes = {});
-  static std::unique_ptr<Backing> over_pages(PageSource source, std::size_t least_growth = 0);
+  static std::unique_ptr<Backing> over_pages(PageSource source, PageSizes sizes = {});
 
-  explicit BestFit(std::unique_ptr<Backing> backing) : backing_(std::move(backing)) {}
+  explicit BestFit(std::unique_ptr<Backing> backing)
+      : zoning_(backing->zoning()), backing_(std::move(backing)) {}
 
   // Whole calls, which take the lock.
 
@@ -74,28 +74,46 @@ class BestFit {
     bool waited_;
   };
 
-  /// The free block on `own` or the idle list that fits `bytes` most tightly, or null. With
-  /// `own_first`, the idle list is only for what `own` cannot hold.
+  /// The free block on `own` or the idle list that fits `bytes` most tightly, in the first zone that
+  /// the zoning gives it. With `own_first`, the idle list is only for what `own` cannot hold.
   [[nodiscard]] Block* find(std::size_t bytes, const FreeList& own, bool own_first = false) const {
-    Block* mine = own.best_fit(bytes, tuning::kHeapSearchDepth);
-    if (idle_.empty() || &own == &idle_ || (own_first && mine != nullptr)) return mine;
-    Block* shared = idle_.best_fit(bytes, tuning::kHeapSearchDepth);
-    return mine == nullptr || (shared != nullptr && shared->bytes < mine->bytes) ? shared : mine;
+    if (bytes > zoning_.largest_small) {
+      Block* block = find_in(Zone::kLarge, bytes, own, own_first);
+      if (block != nullptr &&
+          (zoning_.whole_unit == 0 ||
+           (block->bytes == round_up(bytes, zoning_.whole_unit) && block->fills_segment()))) {
+        return block;
+      }
+    }
+    return find_in(Zone::kSmall, bytes, own, own_first);
+  }
+  /// A block of the large zone that find() passes over and the backing admits, or null.
+  Block* find_further(const Placement& placement);
+  [[nodiscard]] bool admits(const Block& free, const Placement& placement) const {
+    return free.zone() == Zone::kSmall || backing_->admits(free, placement);
+  }
+  /// Whether the backing would add memory for a chunk.
+  bool can_grow_for_chunk() {
+    return backing_->can_grow_for_chunk() || (backing_->recount() && backing_->can_grow_for_chunk());
   }
 
-  /// Takes the start of a free block. The result keeps the block's epoch.
+  /// Takes the start of a block from find(), or all of a whole segment. It keeps the block's epoch.
   Block* take(Block* block, std::size_t bytes) {
+    if (zoning_.whole_unit != 0 && block->zone() == Zone::kLarge) bytes = block->bytes;
     blocks_.carve(block, bytes);
     count_taken(bytes);
     return block;
   }
-  /// Takes `bytes` at `alignment` from a run that has room for both. The result has the latest
-  /// epoch of the blocks that it overlaps.
-  Block* take(Run run, std::size_t bytes, std::size_t alignment);
+  /// Takes `placement` from a run that has room for it. The result has the latest epoch of the
+  /// blocks that it overlaps. Null if the run is empty, or the backing does not admit it after all.
+  Block* take(Run run, const Placement& placement);
   /// Takes scattered free pages as one block. Null if that is not possible.
-  Block* take_stitched(Guard& guard, const StitchRequest& request);
-  /// The pieces of a stitched block, each to be put back. Empty for any other block.
-  std::vector<Block*> unstitch(Block* block) { return backing_->unstitch(blocks_, block); }
+  Block* take_stitched(Guard& guard, const Placement& placement, StitchKind kind);
+  /// The pieces of a stitched block, each to be put back. Empty for any other block. `last_use` is
+  /// swapped for an earlier one, which the caller lets go of after the lock.
+  std::vector<Block*> unstitch(Block* block, LastUse& last_use) {
+    return backing_->unstitch(blocks_, block, last_use);
+  }
 
   /// Frees a block that came from take(). Returns it merged with its neighbours.
   Block* put_back(Block* block, FreeList& list, std::uint64_t epoch) {
@@ -109,9 +127,9 @@ class BestFit {
     blocks_.add_free(block, idle_, 0);
   }
 
-  /// Adds memory to make a run, on `growth.own` and the idle list, with room for `growth.bytes`.
-  /// The run has no first block if memory is out. It takes a GrowthTurn if the caller has none.
-  Run grow(Guard& guard, const Growth& growth);
+  /// Adds memory and takes `placement` from it. Null if memory is out. It takes a GrowthTurn if the
+  /// caller has none.
+  Block* grow(Guard& guard, const Placement& placement, const Growth& growth);
 
   /// The block that holds `address`, or null.
   Block* block_at(Address address);
@@ -127,6 +145,17 @@ class BestFit {
   Census check_invariants() const;  // NOLINT(modernize-use-nodiscard)
 
  private:
+  [[nodiscard]] Block* find_in(Zone zone, std::size_t bytes, const FreeList& own, bool own_first,
+                               unsigned depth = tuning::kHeapSearchDepth) const {
+    Block* mine = own.best_fit(bytes, depth, zone);
+    if (idle_.empty() || &own == &idle_ || (own_first && mine != nullptr)) return mine;
+    Block* shared = idle_.best_fit(bytes, depth, zone);
+    return mine == nullptr || (shared != nullptr && shared->bytes < mine->bytes) ? shared : mine;
+  }
+  Block* take_idle(const Placement& placement);
+  Run grow_run(Guard& guard, std::size_t bytes, const Placement& placement, const Growth& growth);
+  HeapParts parts(Guard& guard) { return {blocks_, idle_, finder_, guard}; }
+
   void count_taken(std::size_t bytes) {
     taken_bytes_ += bytes;
     peak_taken_bytes_ = std::max(peak_taken_bytes_, taken_bytes_);
@@ -137,6 +166,7 @@ class BestFit {
   }
 
   BiasedLock lock_;
+  const Zoning zoning_;
   std::size_t taken_bytes_ = 0;
   std::size_t peak_taken_bytes_ = 0;
   BlockTable table_;

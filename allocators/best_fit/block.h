@@ -24,6 +24,10 @@ enum class BlockState : std::uint8_t {
   kHole,          ///< Addresses with no pages behind them.
 };
 
+/// A heap keeps small blocks, which may outlive their neighbours, apart from large ones. Blocks of
+/// different zones are never adjacent. Each Backing says what its zones mean.
+enum class Zone : std::uint8_t { kSmall, kLarge };
+
 struct alignas(kCacheLine) Block {
   Address address = 0;
   std::size_t bytes = 0;  ///< A multiple of kMinAlignment.
@@ -46,8 +50,15 @@ struct alignas(kCacheLine) Block {
   /// For a free block: the epoch in which its stream last used it.
   [[nodiscard]] std::uint64_t epoch() const { return tag_ >> kStateBits; }
   void set(BlockState state, std::uint64_t requested_or_epoch = 0) {
-    tag_ = requested_or_epoch << kStateBits | static_cast<std::uint64_t>(state);
+    tag_ = requested_or_epoch << kStateBits | (tag_ & kLargeZone) | static_cast<std::uint64_t>(state);
   }
+
+  [[nodiscard]] Zone zone() const { return (tag_ & kLargeZone) != 0 ? Zone::kLarge : Zone::kSmall; }
+  /// For a block that is on no free list.
+  void set_zone(Zone zone) { tag_ = (tag_ & ~kLargeZone) | (zone == Zone::kLarge ? kLargeZone : 0); }
+  /// The mark lasts until the block is next used.
+  void mark_aged() { tag_ |= kAged; }
+  [[nodiscard]] bool is_aged() const { return (tag_ & kAged) != 0; }
 
   [[nodiscard]] Range range() const { return {address, bytes}; }
   [[nodiscard]] bool is_users() const {
@@ -59,8 +70,10 @@ struct alignas(kCacheLine) Block {
   }
 
  private:
-  static constexpr unsigned kStateBits = 8;
-  static constexpr std::uint64_t kStateMask = (1U << kStateBits) - 1;
+  static constexpr unsigned kStateBits = 8;  // The state, and then two flags.
+  static constexpr std::uint64_t kStateMask = 0x0F;
+  static constexpr std::uint64_t kLargeZone = 0x10;
+  static constexpr std::uint64_t kAged = 0x20;
   std::uint64_t tag_ = 0;
 };
 

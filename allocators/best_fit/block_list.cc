@@ -2,7 +2,7 @@
 
 namespace strata::detail {
 
-Block* BlockList::add_segment(Range range) {
+Block* BlockList::add_segment(Range range, Zone zone) {
   reserve();
   Block* block = unused_;
   unused_ = block->next;
@@ -10,6 +10,7 @@ Block* BlockList::add_segment(Range range) {
   block->address = range.address;
   block->bytes = range.bytes;
   block->set(BlockState::kFree);
+  block->set_zone(zone);
   block->before = &edge_;
   block->after = &edge_;
   return block;

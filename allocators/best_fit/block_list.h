@@ -27,7 +27,7 @@ class BlockList {
   }
 
   /// One block that covers `range` and has no neighbours.
-  Block* add_segment(Range range);
+  Block* add_segment(Range range, Zone zone = Zone::kSmall);
   void remove_segment(Block* whole) {
     STRATA_ASSERT(whole->fills_segment() && !whole->is_free());
     recycle(whole);

@@ -1,7 +1,7 @@
 // A list of free blocks, indexed by size for best fit in constant time.
 //
-// Sizes fall into classes, with a chain for each class and a two-level bitmap
-// of the chains that are not empty. The heap that owns the blocks provides the lock.
+// Each zone's sizes fall into classes, with a chain for each class and a two-level bitmap of the
+// chains that are not empty. The heap that owns the blocks provides the lock.
 #pragma once
 
 #include <array>
@@ -41,7 +41,7 @@ class FreeList {
   void insert(Block* block) {
     STRATA_ASSERT(block->free_list == nullptr && block->state() == BlockState::kFree);
     STRATA_ASSERT(block->bytes != 0 && block->bytes % kMinAlignment == 0);
-    const unsigned index = class_of(block->bytes);
+    const unsigned index = class_of(block->bytes, block->zone());
     Block* head = heads_[index];
     block->free_list = this;
     block->next = head;
@@ -70,17 +70,23 @@ class FreeList {
   }
 
   /// The smallest block of at least `bytes` among the first `depth` of each class that it looks at.
-  [[nodiscard]] Block* best_fit(std::size_t bytes, unsigned depth) const {
-    const unsigned index = class_of(bytes);
+  [[nodiscard]] Block* best_fit(std::size_t bytes, unsigned depth, Zone zone = Zone::kSmall) const {
+    const unsigned index = class_of(bytes, zone);
     if (Block* block = smallest(heads_[index], bytes, depth)) return block;
     const unsigned larger = first_occupied(index + 1);
-    return larger == kClasses ? nullptr : smallest(heads_[larger], bytes, depth);
+    return larger >= first_class(zone) + kZoneClasses ? nullptr : smallest(heads_[larger], bytes, depth);
   }
 
   /// In ascending classes. `visit` must not change the list.
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (unsigned index = first_occupied(0); index < kClasses; index = first_occupied(index + 1)) {
+    for (const Zone zone : {Zone::kSmall, Zone::kLarge}) for_each(zone, visit);
+  }
+
+  template <typename Visit>
+  void for_each(Zone zone, Visit visit) const {
+    for (unsigned index = first_occupied(first_class(zone));
+         index < first_class(zone) + kZoneClasses; index = first_occupied(index + 1)) {
       for (Block* block = heads_[index]; block != nullptr; block = block->next) visit(block);
     }
   }
@@ -92,11 +98,13 @@ class FreeList {
   using Scale = SizeScale<tuning::kFreeListClassBits>;
   static constexpr unsigned kWordBits = 64;
   // Room for kMaxBytes with the largest alignment on top.
-  static constexpr unsigned kClasses = Scale::class_of(4 * kMaxBytes / kMinAlignment);
+  static constexpr unsigned kZoneClasses = Scale::class_of(4 * kMaxBytes / kMinAlignment);
+  static constexpr unsigned kClasses = 2 * kZoneClasses;
 
   static constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
-  static constexpr unsigned class_of(std::size_t bytes) {
-    return Scale::class_of(bytes / kMinAlignment);
+  static constexpr unsigned first_class(Zone zone) { return zone == Zone::kLarge ? kZoneClasses : 0; }
+  static constexpr unsigned class_of(std::size_t bytes, Zone zone) {
+    return first_class(zone) + Scale::class_of(bytes / kMinAlignment);
   }
 
   /// Whether a chain ends is a coin toss to the branch predictor, so the last block stands in for

@@ -3,7 +3,7 @@
 
 #include "allocators/best_fit/best_fit.h"
 #include "allocators/best_fit/pages/page_backing.h"
-#include "allocators/best_fit/segment_backing.h"
+#include "allocators/best_fit/segments/segment_backing.h"
 
 namespace strata::detail {
 
@@ -18,7 +18,7 @@ void FreeList::check_invariants() const {
         const Block& block = **slot;
         STRATA_INVARIANT(block.listed_at == slot);
         STRATA_INVARIANT(block.free_list == this && block.state() == BlockState::kFree);
-        STRATA_INVARIANT(class_of(block.bytes) == index);
+        STRATA_INVARIANT(class_of(block.bytes, block.zone()) == index);
         classes |= bit(index % kWordBits);
         total += block.bytes;
       }
@@ -50,6 +50,7 @@ void BlockList::check_segment(const Block* first, Range segment, Census& census)
     STRATA_INVARIANT(block->after == &edge_ || block->after->before == block);
     STRATA_INVARIANT(block->is_free() == (block->state() == BlockState::kFree));
     STRATA_INVARIANT(!block->is_users() || block->requested() - 1 < block->bytes);
+    STRATA_INVARIANT(block->zone() == first->zone());
     // Only sealing keeps two neighbours on one list apart.
     STRATA_INVARIANT(!block->is_free() || block->after->free_list != block->free_list ||
                      block->free_list->merge_from > 0);
@@ -71,13 +72,28 @@ void BlockList::check_records(const Census& census) const {
 
 void SegmentBacking::check_invariants(const BlockList& blocks, Census& census) const {
   std::size_t total = 0;
+  std::size_t charges = 0;
   Address previous_end = 0;
   for (const auto& [address, segment] : segments_) {
     STRATA_INVARIANT(address >= previous_end && may_hold(address));
     blocks.check_segment(segment.first, {address, segment.bytes}, census);
     previous_end = address + segment.bytes;
     total += segment.bytes;
+    charges += segment.charge;
+    STRATA_INVARIANT(segment.charge == 0 || charged_.contains(address));
+    if (!has_budget()) continue;
+    // An aligned block may leave a free one below it.
+    const Block* last = segment.first->fills_segment() ? segment.first : segment.first->after;
+    if (last->zone() == Zone::kSmall) {
+      STRATA_INVARIANT(segment.charge == segment.bytes);
+    } else {
+      STRATA_INVARIANT(last->range().end() == previous_end && last->state() != BlockState::kChunk);
+      const std::size_t used = last->address - address + round_up(last->requested(), kMinAlignment);
+      STRATA_INVARIANT(!last->is_users() ||
+                       own_segment_bytes(used) + segment.charge >= segment.bytes);
+    }
   }
+  STRATA_INVARIANT(charges <= account_.sharing());
   STRATA_INVARIANT(total == held_bytes_ && total <= account_.reserved());
 }
 
@@ -91,24 +107,20 @@ void Holes::check_invariants(const Census& census) const {
 }
 
 std::size_t Stitches::check_invariants(const BlockList& blocks, Census& census) const {
-  std::array<Spent, 2> spent;
   std::size_t in_use = 0;
-  Address previous_end = addresses_.address;
-  for (const auto& [address, stitch] : stitches_) {
-    STRATA_INVARIANT(address >= previous_end);
-    previous_end = address + stitch.bytes;
-    const auto withheld = withheld_.lower_bound(address);
-    STRATA_INVARIANT(withheld == withheld_.end() || withheld->first >= previous_end);
-
+  for (const auto& [key, stitch] : stitches_) {
+    const Range room = stitch.reservation->range();
+    STRATA_INVARIANT(key == room.address && key <= stitch.mapped.address);
+    STRATA_INVARIANT(stitch.mapped.end() <= room.end());
     std::size_t bytes = 0;
-    for (const Range piece : stitch.pieces) {
-      const Range handles = table_.whole_handles(piece);
-      STRATA_INVARIANT(handles.address == piece.address && handles.bytes == piece.bytes);
-      spent.at(index(stitch.budget)).mappings += table_.count_handles(piece);
-      bytes += piece.bytes;
+    for (const Piece& piece : stitch.pieces) {
+      const Range handles = table_.covering(piece.range);
+      const std::size_t skipped = bytes == 0 ? stitch.start - stitch.mapped.address : 0;
+      STRATA_INVARIANT(handles.address + skipped == piece.range.address);
+      STRATA_INVARIANT(handles.end() == piece.range.end());
+      bytes += piece.range.bytes;
     }
-    ++spent.at(index(stitch.budget)).stitches;
-    STRATA_INVARIANT(bytes == stitch.bytes);
+    STRATA_INVARIANT(bytes == stitch.bytes());
 
     std::size_t taken = 0;
     for (const Block* piece : stitch.taken) {
@@ -116,37 +128,47 @@ std::size_t Stitches::check_invariants(const BlockList& blocks, Census& census) 
       taken += piece->bytes;
     }
     STRATA_INVARIANT(taken <= bytes && (taken != 0) == (stitch.block != nullptr));
-    if (stitch.block != nullptr) blocks.check_segment(stitch.block, {address, taken}, census);
+    if (stitch.block != nullptr) blocks.check_segment(stitch.block, {stitch.start, taken}, census);
     in_use += taken;
   }
-  STRATA_INVARIANT(next_address() <= addresses_.end() && spent == spent_);
+  std::size_t mappings = 0;
+  for (const Stitch* stitch : unused_) {
+    STRATA_INVARIANT(stitch->block == nullptr && !stitch->pieces.empty());
+    mappings += stitch->mappings;
+  }
+  STRATA_INVARIANT(mappings == unused_mappings_);
+  STRATA_INVARIANT(std::ranges::is_sorted(unused_, {}, &Stitch::born));
   return in_use;
 }
 
-void PageBacking::check_invariants(const BlockList& blocks, Census& census) const {
-  if (first_ == nullptr) return;
-  blocks.check_segment(first_, addresses_.heap, census);
-  pages_.holes.check_invariants(census);
+void PageSpace::check_invariants(const BlockList& blocks, Census& census) const {
+  if (home_ == nullptr) return;
+  blocks.check_segment(small_first_, range_of(Zone::kSmall), census);
+  blocks.check_segment(large_first_, range_of(Zone::kLarge), census);
+  holes.check_invariants(census);
 
   // Handles cover every block that is no hole. What is set aside may be either.
   std::size_t mapped = 0;
-  const Block* block = first_;
-  Address previous_end = addresses_.heap.address;
-  for (const auto& [address, handle] : pages_.table.mappings()) {
-    STRATA_INVARIANT(address >= previous_end && address + handle.bytes <= addresses_.heap.end());
+  const Block* block = small_first_;
+  Address previous_end = home().address;
+  for (const auto& [address, handle] : table.mappings()) {
+    STRATA_INVARIANT(address >= previous_end && address + handle.bytes <= home().end());
+    STRATA_INVARIANT(handle.bytes <= std::max(tuning::kLargestHandle, source.page_bytes()));
     previous_end = address + handle.bytes;
+    if (segment_of(address)->zone() != block->zone()) block = large_first_;
     for (; block->range().end() < previous_end; block = block->after) {
       STRATA_INVARIANT(block->state() != BlockState::kHole || block->range().end() <= address);
     }
     STRATA_INVARIANT(block->state() != BlockState::kHole);
+    STRATA_INVARIANT(block->zone() == Zone::kLarge || handle.bytes == source.page_bytes());
     mapped += handle.bytes;
   }
-  const std::size_t most = addresses_.heap.bytes - census.bytes(BlockState::kHole);
+  const std::size_t most = home().bytes - census.bytes(BlockState::kHole);
   const std::size_t least = most - census.bytes(BlockState::kSetAside);
   STRATA_INVARIANT(least <= mapped && mapped <= held_bytes() && held_bytes() <= most);
-  STRATA_INVARIANT(mapped <= account().reserved());
+  STRATA_INVARIANT(mapped <= source.account().reserved());
 
-  const std::size_t stitched = pages_.stitches.check_invariants(blocks, census);
+  const std::size_t stitched = stitches.check_invariants(blocks, census);
   STRATA_INVARIANT(stitched == census.bytes(BlockState::kStitched));
 }
 

@@ -23,22 +23,30 @@ bool is_idle(const Context& context) {
   return status == Status::kSuccess;
 }
 
-PoolPolicy replacing_outgrown_segments(PoolPolicy policy) {
-  policy.replace_outgrown_segments = true;
+PoolPolicy releasing_surplus_segments(PoolPolicy policy) {
+  policy.release_surplus_segments = true;
   return policy;
 }
 
 }  // namespace
 
 PinnedHost::PinnedHost(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context,
-                       PoolPolicy policy)
-    : Pool({std::move(backing)}, std::move(context), replacing_outgrown_segments(policy)) {
-  parts().on_outgrown = [this](std::size_t bytes) {
-    const Context* owner = parts().context.get();
-    if (owner == nullptr || !must_not_wait || is_idle(*owner)) {
-      parts().heaps.main.release_outgrown(bytes, bytes);
-    }
-  };
+                       PoolPolicy policy, std::function<Pools()> kin)
+    : Pool(std::move(backing), std::move(context), releasing_surplus_segments(policy)),
+      kin_(std::move(kin)) {
+  parts().before_growth = [this](std::size_t bytes) { make_room_for(bytes); };
+}
+
+void PinnedHost::make_room_for(std::size_t bytes) {
+  if (context() != nullptr && must_not_wait && !is_idle(*context())) return;
+  parts().heap.release_surplus(bytes);
+  if (!kin_) return;
+  for (const std::shared_ptr<Pool>& pool : kin_()) {
+    if (bytes == 0 || pool.get() == this || pool->context() != context()) continue;
+    PoolParts& other = static_cast<PinnedHost&>(*pool).parts();
+    other.collect_deferred();
+    bytes -= std::min(bytes, other.heap.shrink({.bytes = bytes}));
+  }
 }
 
 void PinnedHost::keep_allocations_from_waiting() { must_not_wait = true; }

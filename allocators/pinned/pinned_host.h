@@ -12,10 +12,12 @@ namespace strata::detail {
 
 class PinnedHost final : public Pool {
  public:
-  /// `context` is the one that the memory dies with, or null.
-  PinnedHost(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context, PoolPolicy policy);
+  /// `context` is the one that the memory dies with, or null. `kin` gives the place's pools, which
+  /// are all of this class. Those of the same context release idle segments before this one grows.
+  PinnedHost(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context, PoolPolicy policy,
+             std::function<Pools()> kin = nullptr);
 
-  /// An allocation that grows a pool releases outgrown segments, which makes the driver wait for
+  /// An allocation that grows a pool releases idle segments, which makes the driver wait for
   /// the device. From this call on, it does so only while the device is idle. Asking that
   /// invalidates any capture that Strata does not know of, so it is only for injection, which knows
   /// of them all.
@@ -24,6 +26,9 @@ class PinnedHost final : public Pool {
  private:
   void* do_allocate(const Request& request) override;
   void do_deallocate(Address address, const Caller& caller) override;
+  void make_room_for(std::size_t bytes);
+
+  const std::function<Pools()> kin_;
 };
 
 }  // namespace strata::detail

@@ -44,8 +44,7 @@ std::unique_ptr<Resource> source_resource(std::unique_ptr<Source> source, std::s
 
 std::unique_ptr<Backing> virtual_backing(const std::shared_ptr<Context>& context, Account& account,
                                          std::size_t least_growth, bool single_pages) {
-  const std::size_t total = context->device_info().total_bytes;
-  return BestFit::over_pages(PageSource(context, account, total, single_pages), least_growth);
+  return BestFit::over_pages(PageSource(context, account), {least_growth, single_pages});
 }
 
 class VirtualResource final : public SourceResource, public GrowsInPlace {

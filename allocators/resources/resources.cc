@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/host_memory.h"
 #include "base/log.h"
 #include "platform/backend.h"
 
@@ -54,15 +55,20 @@ Upstream::Upstream(std::unique_ptr<Resource> upstream, std::size_t cap)
   }
 }
 
-std::unique_ptr<Backing> Upstream::make_backing(std::size_t least_growth) {
+std::unique_ptr<Backing> Upstream::make_backing(std::size_t least_growth, const Context* device) {
   if (auto* pages = dynamic_cast<GrowsInPlace*>(upstream_.get())) {
     return pages->make_backing(account_, least_growth);
   }
   constexpr std::size_t kUnit = tuning::kHostSegmentGranularity;
-  const std::size_t least = least_growth != 0 ? round_up(std::min(least_growth, kMaxBytes), kUnit)
-                                              : tuning::kLeastHostSegment;
-  return BestFit::over_segments(std::make_unique<ResourceSource>(*upstream_), account_,
-                                {kUnit, least});
+  SegmentSizes sizes{kUnit, round_up(std::min(least_growth, kMaxBytes), kUnit)};
+  if (least_growth == 0) {  // A user who sets the size of segments wants them to be cut.
+    sizes.least = tuning::kLeastHostSegment;
+    sizes.capacity = upstream_->capacity();
+    if (sizes.capacity >= kMaxBytes) {
+      sizes.capacity = device != nullptr ? device->device_info().total_bytes : host_memory_bytes();
+    }
+  }
+  return BestFit::over_segments(std::make_unique<ResourceSource>(*upstream_), account_, sizes);
 }
 
 void Upstream::wait_before_unmapping() {

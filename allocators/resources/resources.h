@@ -33,7 +33,8 @@ class Upstream {
   /// Throws Error if `upstream` is null.
   explicit Upstream(std::unique_ptr<Resource> upstream, std::size_t cap = Account::kNoLimit);
 
-  std::unique_ptr<Backing> make_backing(std::size_t least_growth);
+  /// `device` is the context whose memory it is, or null if that is the host's or not known.
+  std::unique_ptr<Backing> make_backing(std::size_t least_growth, const Context* device = nullptr);
 
   /// Freeing a segment waits for the device. This gives unmapping the same safety.
   void wait_before_unmapping();

@@ -8,8 +8,6 @@
 
 namespace strata::detail {
 
-using Pools = std::vector<std::shared_ptr<Pool>>;
-
 /// What a perfect allocator could still hand out in the pool's place.
 std::size_t obtainable_bytes(const Pool& pool);
 

@@ -19,7 +19,7 @@ class Ladder {
 
   void* climb() {
     for (const auto step : {&Ladder::collect, &Ladder::wait_on_gpu, &Ladder::release_idle_memory,
-                            &Ladder::wait_for_fences, &Ladder::wait_for_device}) {
+                            &Ladder::wait_for_fences, &Ladder::wait_for_device, &Ladder::last_resort}) {
       if (void* pointer = (this->*step)()) return pointer;
     }
     return nullptr;
@@ -28,7 +28,7 @@ class Ladder {
   /// All that can be done without waiting for memory.
   void* without_waiting() {
     if (void* pointer = release_idle_memory()) return pointer;
-    return attempt(Way::kAnyFreeBlock);  // A callback of the source's may have freed one.
+    return last_resort();
   }
 
   /// After climb() has failed past a stalled thread, whose memory may yet come. It polls, since a
@@ -49,7 +49,7 @@ class Ladder {
   [[nodiscard]] const Pools& place_pools() const { return place_pools_; }
 
  private:
-  // 1. Drain every cache, collect every finished free, and move idle pages.
+  // 1. Drain every cache, collect every finished free, and stitch free pages.
   void* collect() {
     release_quarantine(Waiting::kNever);
     if (void* pointer = reuse({Way::kAnyFreeBlock})) return pointer;
@@ -75,8 +75,13 @@ class Ladder {
     for (const auto& pool : place_pools_) {
       for (Wait& wait : pool->pending_fences()) waits.push_back(std::move(wait));
     }
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point deadline = Clock::now() + tuning::kLongestOptionalWait;
     while (reclaim::wait_for_any(waits)) {
       if (void* pointer = release_idle_memory()) return pointer;
+      // A call with a stream promises not to wait for work that may be waiting for the host.
+      if (caller_.stream == nullptr || Clock::now() < deadline) continue;
+      if (void* pointer = last_resort()) return pointer;
     }
     return nullptr;
   }
@@ -90,6 +95,9 @@ class Ladder {
     if (void* pointer = attempt(Way::kAfterDevice)) return pointer;
     return pool_.wait_for_devices(caller_) ? release_idle_memory() : nullptr;
   }
+
+  // 6. Cut any free block, though the rest of its segment or handle may then be stranded.
+  void* last_resort() { return reuse({Way::kLastResort}); }
 
   /// Waiting would stall the host, and perhaps spoil a capture, for nothing.
   [[nodiscard]] bool is_hopeless() const { return request_.bytes > obtainable_bytes(pool_); }

@@ -42,6 +42,20 @@ class Account {
     reserved_ -= bytes;
   }
 
+  /// What the place's segments have taken of its sharing budget: see SegmentBacking.
+  [[nodiscard]] std::size_t sharing() const { return sharing_.load(); }
+  /// False if that would pass `ceiling`.
+  [[nodiscard]] bool charge_sharing(std::size_t bytes, std::size_t ceiling) {
+    std::size_t before = sharing_.load();
+    do {
+      if (before + bytes > ceiling) return false;
+    } while (!sharing_.compare_exchange_weak(before, before + bytes));
+    return true;
+  }
+  void refund_sharing(std::size_t bytes) {
+    if (bytes != 0) sharing_ -= bytes;
+  }
+
   /// Called once the system has delivered, so that a refused charge never shows in the peak.
   void count_growth() {
     ++growth_count_;
@@ -84,6 +98,7 @@ class Account {
   std::atomic<std::size_t> limit_;
   std::atomic<std::size_t> reserved_{0};
   std::atomic<std::size_t> peak_reserved_{0};
+  std::atomic<std::size_t> sharing_{0};
   std::atomic<std::uint64_t> growth_count_{0};
   std::atomic<std::uint64_t> driver_calls_{0};
 };

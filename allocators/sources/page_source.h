@@ -1,8 +1,8 @@
-// Virtual memory: a reserved range of addresses, and physical pages to map into it.
+// Virtual memory: reserved addresses, and physical pages to map at them.
 //
-// Pages come in handles, which map and unmap only whole. A handle that is unmapped can be mapped
-// elsewhere, which is how memory moves without a copy. The driver does not wait before it unmaps,
-// so callers pass only memory that no queued work can touch.
+// Pages come in handles, which map and unmap only whole. A handle can be mapped at several
+// addresses, which is how scattered memory is joined without a copy. The driver does not wait
+// before it unmaps, so callers pass only addresses that no queued work can touch.
 //
 // The caller keeps the record of what is mapped where. Nothing here changes, so it is thread-safe.
 #pragma once
@@ -27,30 +27,43 @@ class PageSource {
   /// The devices that may use a mapping: the owner, and then its peers.
   using Devices = std::vector<int>;
 
-  struct Addresses {
-    Range heap;
-    /// For second mappings, right after `heap`. Empty with single pages, which are too many to map
-    /// twice.
-    Range aliases;
+  /// Addresses, which go back to the driver with it. Let go of one with no lock held, and with
+  /// nothing mapped in it.
+  class Reservation {
+   public:
+    explicit Reservation(const PageSource& source) : source_(source) {}
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation();
+
+    [[nodiscard]] Range range() const { return range_; }
+
+   private:
+    friend PageSource;
+    const PageSource& source_;
+    Range range_;
   };
 
-  /// For up to `most_bytes` of memory. With `single_pages`, every handle is one page: slow to grow,
-  /// but any idle page can move. Throws Error if the device has no virtual memory.
-  PageSource(std::shared_ptr<Context> context, Account& account, std::size_t most_bytes,
-             bool single_pages);
+  /// Throws Error if the device has no virtual memory.
+  PageSource(std::shared_ptr<Context> context, Account& account);
 
   [[nodiscard]] std::size_t page_bytes() const { return context_->device_info().page_bytes; }
   [[nodiscard]] int device() const { return context_->device(); }
   [[nodiscard]] Account& account() const { return account_; }
+  /// The most that the place can ever hold, in whole pages.
+  [[nodiscard]] std::size_t most_bytes() const;
+  /// What the driver has left.
+  [[nodiscard]] std::size_t free_bytes() const { return context_->memory().free_bytes; }
 
-  [[nodiscard]] Addresses reserve_addresses() const;
-  /// Gives everything back. Virtual memory outlives its context, so this works after a reset too.
-  void tear_down(Addresses addresses, const Mappings& mapped,
-                 const std::vector<Range>& aliases) const noexcept;
+  /// Null if the process may have no more addresses, as under `ulimit -v`.
+  [[nodiscard]] std::shared_ptr<Reservation> reserve(std::size_t bytes) const;
+  /// Unmaps and releases all that it is given. Virtual memory outlives its context, so this works
+  /// after a reset too.
+  void tear_down(const Mappings& mapped, const std::vector<Range>& aliases) const noexcept;
 
-  /// Backs unmapped whole pages, with handles from `spares` before new ones. If it returns nothing
-  /// (out of memory) or throws, the pages stay unmapped and all handles are in `spares`.
-  [[nodiscard]] Mappings map(Range pages, Handles& spares, const Devices& devices) const;
+  /// Backs unmapped whole pages with new handles of up to `handle_bytes`. If it returns nothing
+  /// (out of memory) or throws, nothing has changed.
+  [[nodiscard]] Mappings map(Range pages, std::size_t handle_bytes, const Devices& devices) const;
   /// Maps `handles`, which may be mapped elsewhere too, one after another. False if the driver has
   /// no memory for that.
   [[nodiscard]] bool map_handles(Address address, const Handles& handles,
@@ -58,7 +71,7 @@ class PageSource {
   /// Any number of whole, adjacent mappings. Nothing changes if it throws.
   void unmap(Range mappings) const;
   /// Gives unmapped handles back to the driver.
-  void release(Handles& spares) const noexcept;
+  void release(Mappings& unmapped) const noexcept;
   void open_to_peer(const std::vector<Range>& mappings, int peer) const;
 
  private:
@@ -68,14 +81,10 @@ class PageSource {
     account_.growths().note_progress();
     return status;
   }
-  [[nodiscard]] std::size_t handle_bytes_for(std::size_t growth) const;
-  bool top_up_spares(Handles& spares, std::size_t bytes) const;
-  void release(Handle handle) const noexcept;
+  [[nodiscard]] bool create_and_map(Mappings& planned, const Devices& devices) const;
 
   std::shared_ptr<Context> context_;
   Account& account_;
-  std::size_t most_bytes_;
-  bool single_pages_;
 };
 
 }  // namespace strata::detail

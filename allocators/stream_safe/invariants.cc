@@ -122,15 +122,10 @@ void StreamTable::check_invariants() {
 }
 
 void Pool::check_invariants() {
-  std::size_t chunks_in_heaps = 0;
+  const Census of_heap = parts_.heap.check_invariants();
+  STRATA_INVARIANT(of_heap.blocks(BlockState::kSetAside) == 0);
   std::size_t chunks_in_caches = 0;
-  std::size_t deferred = 0;
-  parts_.heaps.for_each([&](StreamHeap& heap) {
-    const Census census = heap.check_invariants();
-    STRATA_INVARIANT(census.blocks(BlockState::kSetAside) == 0);
-    chunks_in_heaps += census.bytes(BlockState::kChunk);
-    deferred += census.blocks(BlockState::kDeferred);
-  });
+  std::size_t deferred = of_heap.blocks(BlockState::kDeferred);
   const auto check_cache = [&](StreamCache& cache) {
     const Census census = cache.check_invariants();
     chunks_in_caches += census.bytes();
@@ -142,7 +137,7 @@ void Pool::check_invariants() {
     check_cache(stream->cache);
     stream->timeline()->check_invariants();
   }
-  STRATA_INVARIANT(chunks_in_heaps == chunks_in_caches);
+  STRATA_INVARIANT(of_heap.bytes(BlockState::kChunk) == chunks_in_caches);
   STRATA_INVARIANT(deferred == parts_.deferred.check_invariants());
 }
 

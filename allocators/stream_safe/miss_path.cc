@@ -5,54 +5,40 @@
 
 namespace strata::detail {
 
+// A small block that no chunk can be had for comes from the heap, as a large one does.
 void* MissPath::allocate() {
-  if (padded(request_.bytes, request_.alignment) <= pool_.largest_small) return from_cache();
-  const Need need{request_.bytes, request_.alignment, own_list()};
-  return pointer_to(from_main_heap(need, request_.way).range.address);
+  if (padded(request_.bytes, request_.alignment) <= pool_.largest_small) {
+    if (void* pointer = from_cache()) return pointer;
+  }
+  const Need need{.bytes = request_.bytes,
+                  .alignment = request_.alignment,
+                  .own = own_list(),
+                  .last_resort = request_.way == Way::kLastResort};
+  return pointer_to(from_heap(need, request_.way).range.address);
 }
 
-// A small block comes from a chunk that the cache has, or from a new one.
 void* MissPath::from_cache() {
-  const auto [bytes, alignment, caller, way] = request_;
   StreamCache& cache = own_ != nullptr ? own_->cache : *pool_.idle_cache;
-  if (void* pointer = cache.allocate(bytes, alignment)) return pointer;
+  if (void* pointer = cache.allocate(request_.bytes, request_.alignment)) return pointer;
   if (pool_.collect_deferred()) {
-    if (void* pointer = cache.allocate(bytes, alignment)) return pointer;
+    if (void* pointer = cache.allocate(request_.bytes, request_.alignment)) return pointer;
   }
-
-  Need need{.bytes = cache.chunk_bytes_for(bytes, alignment, way != Way::kUsual),
-            .cache = own_ != nullptr ? own_->shared_cache() : pool_.idle_cache};
-  if (pool_.heaps.chunks != nullptr && way == Way::kUsual) {
-    need.own = own_ != nullptr ? &own_->chunk_heap_list : nullptr;
-    if (const Taken chunk = from_chunk_heap(need)) {
-      return cache.allocate_from({pool_.heaps.chunks.get(), need.own}, chunk, bytes, alignment);
-    }
-  }
-  need.own = own_list();
-  if (const Taken chunk = from_main_heap(need, way)) {
-    return cache.allocate_from({&pool_.heaps.main, need.own}, chunk, bytes, alignment);
-  }
-  // The search may have ended the wait of one of the cache's own blocks.
-  return cache.allocate(bytes, alignment);
+  return request_.way == Way::kUsual ? from_new_chunk(cache) : nullptr;
 }
 
-Taken MissPath::from_chunk_heap(const Need& need) {
-  HeapSearch search(*pool_.heaps.chunks, need);
-  if (const Taken taken = search.take()) return taken;
-  {
-    const auto unlocked = search.unlock();
-    sweep_streams();
-  }
-  search.collect_some();
-  if (const Taken taken = search.take()) return taken;
-  const auto turn = search.take_turn();
-  if (const Taken taken = turn.waited() ? search.take() : Taken{}) return taken;
-  const bool has_room = search.grown_bytes() <= Heaps::chunk_limit(pool_.account.reserved());
-  return has_room ? search.grow({.exact = true}) : Taken{};
+void* MissPath::from_new_chunk(StreamCache& cache) {
+  const auto [bytes, alignment, caller, way] = request_;
+  const Need need{.bytes = cache.chunk_bytes_for(bytes, alignment),
+                  .own = own_list(),
+                  .cache = own_ != nullptr ? own_->shared_cache() : pool_.idle_cache};
+  const Taken chunk =
+      pool_.heap.can_grow_for_chunk() ? in_usual_way(need) : HeapSearch(pool_.heap, need).take();
+  // Without one, the search may still have ended the wait of one of the cache's own blocks.
+  return chunk ? cache.allocate_from(chunk, bytes, alignment) : cache.allocate(bytes, alignment);
 }
 
-Taken MissPath::from_main_heap(const Need& need, Way way) {
-  StreamHeap& heap = pool_.heaps.main;
+Taken MissPath::from_heap(const Need& need, Way way) {
+  StreamHeap& heap = pool_.heap;
   Taken taken;
   switch (way) {
     case Way::kUsual:
@@ -68,9 +54,11 @@ Taken MissPath::from_main_heap(const Need& need, Way way) {
       });
       return taken;
     case Way::kExactGrowth:
-      // Unmapping pages is cheap. Releasing a segment waits for the device, and is a later resort.
-      if (pool_.heaps.chunks != nullptr && pool_.grows_in_place()) pool_.heaps.chunks->shrink({});
       return HeapSearch(heap, need).grow({.exact = true, .target = 0});
+    case Way::kLastResort:
+      taken = from_heap(need, Way::kAnyFreeBlock);
+      if (!taken) taken = from_heap(need, Way::kAfterOtherStreams);
+      return taken || !pool_.grows_in_place() ? taken : from_heap(need, Way::kExactGrowth);
   }
   return taken;
 }
@@ -78,7 +66,7 @@ Taken MissPath::from_main_heap(const Need& need, Way way) {
 Taken MissPath::in_usual_way(const Need& need) {
   const PoolPolicy& policy = pool_.policy;
   if (policy.releases_at_once() && !caller_.captures()) reclaim::trim(pool_, Waiting::kNever, {});
-  HeapSearch search(pool_.heaps.main, need);
+  HeapSearch search(pool_.heap, need);
   if (!policy.reuses()) return search.grow({.exact = true});
   if (const Taken taken = from_ready_memory(search)) return taken;
 
@@ -89,12 +77,8 @@ Taken MissPath::in_usual_way(const Need& need) {
     const auto turn = search.take_turn();
     // Making room drops the lock too, so another thread may have grown even if this did not wait.
     if (const Taken taken = search.take()) return taken;
-    if (!tight) {
-      const Taken stitch = search.take_new_stitch(search.target(tuning::kStitchSlackDivisor));
-      return stitch ? stitch : search.grow({});
-    }
-    target = search.target(tuning::kTightSlackDivisor) + tuning::kTightSlackBytes;
-    if (search.grown_bytes() <= target) return search.grow({.target = target});
+    target = search.target();
+    if (!tight || search.grown_bytes() <= target) return search.grow({.target = target});
   }
   const auto unlocked = search.unlock();
   return wait_rather_than_grow(need, target);
@@ -127,17 +111,17 @@ Taken MissPath::from_ready_memory(HeapSearch& search) {
 
 // Tight memory, for a heap that would otherwise pass `target`.
 Taken MissPath::wait_rather_than_grow(const Need& need, std::size_t target) {
-  StreamHeap& heap = pool_.heaps.main;
+  StreamHeap& heap = pool_.heap;
   const auto attempt = [&]() -> Taken {
     reclaim::collect(pool_, caller_);
     for (const Way way : {Way::kAnyFreeBlock, Way::kAfterOtherStreams}) {
-      if (const Taken taken = from_main_heap(need, way)) return taken;
+      if (const Taken taken = from_heap(need, way)) return taken;
     }
     return HeapSearch(heap, need).grow({.exact = true, .target = target, .must_meet_target = true});
   };
   if (const Taken taken = attempt()) return taken;
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point deadline = Clock::now() + tuning::kLongestTightWait;
+  const Clock::time_point deadline = Clock::now() + tuning::kLongestOptionalWait;
   for (std::vector<Wait> waits = reclaim::pending_fences(pool_);
        Clock::now() < deadline && reclaim::wait_for_any(waits);) {
     if (const Taken taken = attempt()) return taken;
@@ -150,10 +134,21 @@ void MissPath::make_room_for_growth(HeapSearch& search, std::size_t bytes) {
   if (pool_.policy.idle == PoolPolicy::Idle::kReleaseOnMiss) {
     const auto unlocked = search.unlock();
     reclaim::trim(pool_, Waiting::kNever, caller_);
-  } else if (pool_.policy.replace_outgrown_segments && caller_.stream == nullptr) {
+  } else if (pool_.policy.release_surplus_segments && caller_.stream == nullptr) {
     const auto unlocked = search.unlock();
-    pool_.on_outgrown(bytes);
+    pool_.before_growth(bytes);
+  } else if (search.has_own_pages_to_trade() && search.grown_bytes() > search.target()) {
+    finish_own_pages(search);
   }
+}
+
+// It does not wait, so what the stream has only just freed is for a later miss to find.
+void MissPath::finish_own_pages(HeapSearch& search) {
+  {
+    const auto unlocked = search.unlock();
+    own_->fence(caller_.handle);
+  }
+  search.collect_own();
 }
 
 void MissPath::sweep_streams() const {

@@ -19,12 +19,13 @@ class MissPath {
 
  private:
   void* from_cache();
-  Taken from_chunk_heap(const Need& need);
-  Taken from_main_heap(const Need& need, Way way);
+  void* from_new_chunk(StreamCache& cache);
+  Taken from_heap(const Need& need, Way way);
   Taken in_usual_way(const Need& need);
   Taken from_ready_memory(HeapSearch& search);
   Taken wait_rather_than_grow(const Need& need, std::size_t target);
   void make_room_for_growth(HeapSearch& search, std::size_t bytes);
+  void finish_own_pages(HeapSearch& search);
   void sweep_streams() const;
 
   [[nodiscard]] StreamFreeList* own_list() const {

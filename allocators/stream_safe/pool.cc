@@ -13,12 +13,6 @@ std::size_t largest_small_for(const PoolPolicy& policy) {
   return policy.heap.tight ? tuning::kLargestTightSmall : tuning::kLargestSmall;
 }
 
-std::unique_ptr<StreamHeap> chunk_heap(std::unique_ptr<Backing> backing, const HeapPolicy& main) {
-  if (backing == nullptr) return nullptr;
-  return std::make_unique<StreamHeap>(std::move(backing),
-                                      HeapPolicy{.segment_alignment = main.segment_alignment});
-}
-
 std::size_t capacity_of(const PoolParts& pool) {
   const bool on_device = pool.account.place().kind == Place::Kind::kGpu;
   return std::min(pool.account.ceiling(),
@@ -27,15 +21,14 @@ std::size_t capacity_of(const PoolParts& pool) {
 
 }  // namespace
 
-PoolParts::PoolParts(Backings backings, std::shared_ptr<Context> own_context,
+PoolParts::PoolParts(std::unique_ptr<Backing> backing, std::shared_ptr<Context> own_context,
                      const PoolPolicy& chosen)
     : largest_small(largest_small_for(chosen)),
-      account(backings.main->account()),
-      heaps{{std::move(backings.main), chosen.heap},
-            chunk_heap(std::move(backings.chunks), chosen.heap)},
+      account(backing->account()),
+      heap(std::move(backing), chosen.heap),
       policy(chosen),
       context(std::move(own_context)),
-      idle_cache(std::make_shared<StreamCache>(host_timeline, chosen.heap.tight)) {}
+      idle_cache(std::make_shared<StreamCache>(host_timeline, heap, nullptr, chosen.heap.tight)) {}
 
 bool PoolParts::collect_deferred(std::size_t most) {
   if (deferred.empty()) return false;
@@ -44,14 +37,9 @@ bool PoolParts::collect_deferred(std::size_t most) {
   return deferred.collect(most);
 }
 
-std::shared_ptr<BlockOwner> PoolParts::owner_of(Address address) {
-  auto owner = heaps.chunks != nullptr ? heaps.chunks->owner_of(address) : nullptr;
-  return owner != nullptr ? owner : heaps.main.owner_of(address);
-}
-
-Pool::Pool(Backings backings, std::shared_ptr<Context> context, const PoolPolicy& policy)
+Pool::Pool(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context, const PoolPolicy& policy)
     : largest_fast_(policy.releases_at_once() ? 0 : kMaxBytes),
-      parts_(std::move(backings), std::move(context), policy),
+      parts_(std::move(backing), std::move(context), policy),
       capacity_(capacity_of(parts_)) {}
 
 [[gnu::flatten]] void* Pool::allocate_for(StreamState* own, const Request& request) {
@@ -74,7 +62,7 @@ Pool::Pool(Backings backings, std::shared_ptr<Context> context, const PoolPolicy
   parts_.account.live().add(request.bytes, this_thread());
   if (caller.captures()) {
     const Address address = address_of(pointer);
-    parts_.owner_of(address)->mark_for_slow_free(address);
+    parts_.heap.owner_of(address)->mark_for_slow_free(address);
     parts_.uses.add_birth(address, {caller.graph, caller.stream, own != nullptr});
   }
   return pointer;
@@ -101,7 +89,7 @@ void Pool::deallocate(Address address, const Caller& caller) {
 }
 
 Pool::Freed Pool::take_back(Address address, const Caller& caller) {
-  std::shared_ptr<BlockOwner> owner = parts_.owner_of(address);
+  std::shared_ptr<BlockOwner> owner = parts_.heap.owner_of(address);
   if (owner == nullptr) fail_bad_free(address, nullptr);
   const BlockOwner::TakenBack taken = owner->take_back(address);
   parts_.account.live().subtract(taken.requested, this_thread());
@@ -121,7 +109,7 @@ void Pool::put_back_when_finished(Freed freed, const Caller& caller, bool fence_
 }
 
 bool Pool::record_use(Address address, const std::shared_ptr<Timeline>& user) {
-  const std::shared_ptr<BlockOwner> owner = parts_.owner_of(address);
+  const std::shared_ptr<BlockOwner> owner = parts_.heap.owner_of(address);
   const auto block = owner != nullptr ? owner->mark_for_slow_free(address) : std::nullopt;
   if (block) parts_.uses.add_use(block->address, user);
   return block.has_value();
@@ -136,12 +124,12 @@ bool Pool::record_use(Address address, const Caller& user) {
 }
 
 std::optional<Range> Pool::find(Address address) {
-  const std::shared_ptr<BlockOwner> owner = parts_.owner_of(address);
+  const std::shared_ptr<BlockOwner> owner = parts_.heap.owner_of(address);
   return owner != nullptr ? owner->find(address) : std::nullopt;
 }
 
 void Pool::add_usage(PoolUsage& usage) {
-  parts_.heaps.for_each([&](StreamHeap& heap) { heap.add_usage(usage); });
+  parts_.heap.add_usage(usage);
   parts_.deferred.add_usage(usage);
   for (const auto& stream : parts_.all_streams()) {
     if (stream->timeline()->is_live_graph()) usage.held_by_graphs += stream->cache.free_bytes();
@@ -149,7 +137,7 @@ void Pool::add_usage(PoolUsage& usage) {
 }
 
 std::size_t Pool::live_bytes() {
-  std::size_t total = parts_.heaps.main.live_bytes() + parts_.idle_cache->live_bytes();
+  std::size_t total = parts_.heap.live_bytes() + parts_.idle_cache->live_bytes();
   for (const auto& stream : parts_.all_streams()) total += stream->cache.live_bytes();
   return total;
 }

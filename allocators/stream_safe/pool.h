@@ -40,12 +40,9 @@ class Pool {
   std::size_t trim(Waiting waiting, const Caller& caller = {}, std::size_t bytes = SIZE_MAX) {
     return reclaim::trim(parts_, waiting, caller, bytes);
   }
-  void release_idle() { reclaim::release_idle(parts_); }
+  void release_idle() { parts_.heap.shrink({}); }
 
-  bool holds(Address address) {
-    const Heaps& heaps = parts_.heaps;
-    return parts_.heaps.main.holds(address) || (heaps.chunks && heaps.chunks->holds(address));
-  }
+  bool holds(Address address) { return parts_.heap.holds(address); }
   std::optional<Range> find(Address address);
   void add_usage(PoolUsage& usage);
   std::size_t live_bytes();
@@ -53,6 +50,7 @@ class Pool {
   /// No larger request can ever succeed.
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] bool grows_in_place() const { return parts_.grows_in_place(); }
+  [[nodiscard]] const PoolPolicy& policy() const { return parts_.policy; }
   [[nodiscard]] Account& account() const { return parts_.account; }
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return parts_.context; }
 
@@ -67,7 +65,7 @@ class Pool {
   };
 
   /// `context` is the one that the memory dies with, or null.
-  Pool(Backings backings, std::shared_ptr<Context> context, const PoolPolicy& policy);
+  Pool(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context, const PoolPolicy& policy);
 
   virtual void* do_allocate(const Request& request) = 0;
   virtual void do_deallocate(Address address, const Caller& caller) = 0;
@@ -81,7 +79,7 @@ class Pool {
     if (bytes - 1 < parts_.largest_small) {  // The subtraction sends 0 past both tests.
       pointer = cache.try_allocate(bytes, me);
     } else if (bytes - 1 < largest_fast_) {
-      pointer = parts_.heaps.main.try_allocate(bytes, list, me);
+      pointer = parts_.heap.try_allocate(bytes, list, me);
     }
     if (pointer != nullptr) [[likely]] {
       parts_.account.live().add(bytes, me);
@@ -93,7 +91,7 @@ class Pool {
     std::size_t bytes = cache.try_free(address, me);
     if (bytes == 0) {
       if (largest_fast_ == 0) return false;
-      bytes = parts_.heaps.main.try_free(address, list, me);
+      bytes = parts_.heap.try_free(address, list, me);
       if (bytes == 0) return false;
     }
     parts_.account.live().subtract(bytes, me);
@@ -119,5 +117,7 @@ class Pool {
   PoolParts parts_;
   const std::size_t capacity_;
 };
+
+using Pools = std::vector<std::shared_ptr<Pool>>;
 
 }  // namespace strata::detail

@@ -15,7 +15,8 @@ enum class Way : std::uint8_t {
   kAnyFreeBlock,       ///< Search all the memory that is ready, and do not grow.
   kAfterOtherStreams,  ///< Make the stream wait on the GPU for other streams' fenced memory.
   kAfterDevice,        ///< Make it wait there for all the device's work, fenced or not.
-  kExactGrowth,        ///< Grow by no more than is needed, moving idle pages first.
+  kExactGrowth,        ///< Grow by no more than is needed, using free pages first.
+  kLastResort,         ///< Take any ready memory, whatever the block then keeps from release.
 };
 
 /// How long the host may be blocked for memory to come back. Each includes those before it.
@@ -38,37 +39,29 @@ struct PoolPolicy {
 
   Idle idle = Idle::kKeep;
   HeapPolicy heap{};
-  /// When a call with no stream adds a segment, release smaller idle ones that take the pool well
-  /// past its peak.
-  bool replace_outgrown_segments = false;
+  /// When a call with no stream adds a segment, release idle ones that take the pool well past its
+  /// peak.
+  bool release_surplus_segments = false;
 
   [[nodiscard]] bool reuses() const { return idle != Idle::kNeverReuse; }
   [[nodiscard]] bool releases_at_once() const { return idle >= Idle::kReleaseAtOnce; }
 };
 
-/// The best-fit layer under a pool.
-struct Backings {
-  std::unique_ptr<Backing> main;
-  std::unique_ptr<Backing> chunks = nullptr;  ///< Optional: see Heaps.
-};
-
 /// Each part is thread-safe.
 struct PoolParts {
   /// `own_context` is the context that the memory dies with, or null.
-  PoolParts(Backings backings, std::shared_ptr<Context> own_context, const PoolPolicy& chosen);
+  PoolParts(std::unique_ptr<Backing> backing, std::shared_ptr<Context> own_context, const PoolPolicy& chosen);
 
-  [[nodiscard]] bool grows_in_place() const { return heaps.main.backing().grows_in_place(); }
+  [[nodiscard]] bool grows_in_place() const { return heap.backing().grows_in_place(); }
   /// DeferredFrees::collect(), under a ticket. Call it with no lock held.
   bool collect_deferred(std::size_t most = tuning::kStreamsPerMiss);
-  /// Null if no block or chunk holds `address`.
-  std::shared_ptr<BlockOwner> owner_of(Address address);
   [[nodiscard]] std::vector<std::shared_ptr<StreamState>> all_streams() const {
     return streams != nullptr ? streams->all() : std::vector<std::shared_ptr<StreamState>>();
   }
 
   const std::size_t largest_small;  ///< Larger blocks bypass the caches. It is 0 if all do.
   Account& account;
-  Heaps heaps;
+  StreamHeap heap;
   const PoolPolicy policy;
   const std::shared_ptr<Context> context;
   const Timeline host_timeline{Timeline::Kind::kHost};
@@ -79,8 +72,8 @@ struct PoolParts {
 
   // Set by the layer that the pool belongs to.
   StreamTable* streams = nullptr;  ///< Null if no stream has memory of its own.
-  /// For PoolPolicy::replace_outgrown_segments. It is given the size that is about to be added.
-  std::function<void(std::size_t)> on_outgrown;
+  /// For PoolPolicy::release_surplus_segments. It is given the size that is about to be added.
+  std::function<void(std::size_t)> before_growth;
 };
 
 }  // namespace strata::detail

@@ -10,7 +10,7 @@ namespace {
 /// One wait for each stream that freed memory is waiting for.
 std::vector<Wait> unfinished_streams(PoolParts& pool) {
   std::vector<Wait> all;
-  pool.heaps.for_each([&](StreamHeap& heap) { heap.add_waits(all); });
+  pool.heap.add_waits(all);
   pool.deferred.add_waits(all);
   std::map<const Timeline*, Wait> latest;
   for (const Wait& wait : all) {
@@ -32,7 +32,7 @@ void collect(PoolParts& pool, const Caller& caller) {
   }
   pool.idle_cache->drain();
   for (const auto& stream : pool.all_streams()) stream->cache.drain();
-  pool.heaps.for_each([](StreamHeap& heap) { heap.collect_all(); });
+  pool.heap.collect_all();
 }
 
 std::vector<Wait> pending_fences(PoolParts& pool) {
@@ -80,11 +80,6 @@ bool wait_for_devices(PoolParts& pool, const Caller& caller) {
   return !by_context.empty();
 }
 
-std::size_t release_idle(PoolParts& pool, std::size_t bytes) {
-  const std::size_t chunks = pool.heaps.chunks != nullptr ? pool.heaps.chunks->shrink({}) : 0;
-  return chunks + pool.heaps.main.shrink({.bytes = bytes});
-}
-
 std::size_t trim(PoolParts& pool, Waiting waiting, const Caller& caller, std::size_t bytes) {
   collect(pool, caller);
   if (waiting >= Waiting::kForFences) {
@@ -93,7 +88,7 @@ std::size_t trim(PoolParts& pool, Waiting waiting, const Caller& caller, std::si
   }
   if (waiting == Waiting::kForDevice && wait_for_devices(pool, caller)) collect(pool, caller);
   if (pool.streams != nullptr) pool.streams->sweep(SIZE_MAX);
-  return release_idle(pool, bytes);
+  return pool.heap.shrink({.bytes = bytes});
 }
 
 bool unless_captured(const Context& context, const std::function<void()>& action) {

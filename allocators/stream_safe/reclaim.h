@@ -19,10 +19,7 @@ bool wait_for_any(std::vector<Wait>& waits);
 /// The only way to learn that a raw stream which no longer calls is done. False if it was no help.
 bool wait_for_devices(PoolParts& pool, const Caller& caller);
 
-/// Returns up to about `bytes` of idle memory to the source.
-std::size_t release_idle(PoolParts& pool, std::size_t bytes = SIZE_MAX);
-
-/// All of the above, as far as `waiting` allows.
+/// All of the above, as far as `waiting` allows. Then it releases about `bytes` of idle memory.
 std::size_t trim(PoolParts& pool, Waiting waiting, const Caller& caller,
                  std::size_t bytes = SIZE_MAX);
 

@@ -4,16 +4,14 @@
 
 namespace strata::detail {
 
-StreamSafe::StreamSafe(Backings backings, const std::shared_ptr<Context>& context,
+StreamSafe::StreamSafe(std::unique_ptr<Backing> backing, const std::shared_ptr<Context>& context,
                        const PoolPolicy& policy)
-    : Pool(std::move(backings), context, policy),
-      streams_(*this, parts().heaps, context, policy.heap.tight) {
+    : Pool(std::move(backing), context, policy),
+      streams_(*this, parts().heap, context, policy.heap.tight) {
   parts().streams = &streams_;
-  // Releasing a segment waits for the device, which cudaMalloc does not. Outgrown segments
+  // Releasing a segment waits for the device, which cudaMalloc does not. Surplus segments
   // therefore go at the next free that has waited anyway.
-  parts().on_outgrown = [this](std::size_t bytes) {
-    outgrown_below_ = std::max(bytes, outgrown_below_.load());
-  };
+  parts().before_growth = [this](std::size_t /*bytes*/) { has_grown_ = true; };
 }
 
 void* StreamSafe::do_allocate(const Request& request) {
@@ -21,8 +19,9 @@ void* StreamSafe::do_allocate(const Request& request) {
 }
 
 void StreamSafe::do_deallocate(Address address, const Caller& caller) {
-  if (caller.idle_context != nullptr && outgrown_below_.load(std::memory_order_relaxed) != 0) {
-    parts().heaps.main.release_outgrown(outgrown_below_.exchange(0), 0);
+  if (caller.idle_context != nullptr && has_grown_.load(std::memory_order_relaxed)) {
+    has_grown_ = false;
+    parts().heap.release_surplus(0);
   }
   StreamState* own = own_stream(caller);
   if (try_free_to(own, address, caller)) return;
@@ -39,11 +38,11 @@ bool StreamSafe::is_reusable_at_once(const Freed& freed, const StreamState& own)
   const BlockOwner* owner = freed.entry.owner.get();
   return freed.entry.waits.empty() && !freed.leaves_graph_pool &&
          !parts().policy.releases_at_once() &&
-         (owner == &parts().heaps.main || owner == &own.cache);
+         (owner == &parts().heap || owner == &own.cache);
 }
 
 void StreamSafe::share_with(int peer) {
-  parts().heaps.for_each([&](StreamHeap& heap) { heap.share_with(peer); });
+  parts().heap.share_with(peer);
 }
 
 }  // namespace strata::detail

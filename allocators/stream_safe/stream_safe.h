@@ -14,7 +14,7 @@ namespace strata::detail {
 
 class StreamSafe final : public Pool {
  public:
-  StreamSafe(Backings backings, const std::shared_ptr<Context>& context, const PoolPolicy& policy);
+  StreamSafe(std::unique_ptr<Backing> backing, const std::shared_ptr<Context>& context, const PoolPolicy& policy);
 
   /// The fast paths, for a stream of this pool's that is not capturing. They return null or false
   /// for whatever they cannot do at once, bad arguments included.
@@ -51,7 +51,7 @@ class StreamSafe final : public Pool {
   bool is_reusable_at_once(const Freed& freed, const StreamState& own);
 
   StreamTable streams_;
-  std::atomic<std::size_t> outgrown_below_{0};  // Smaller idle segments are due for release.
+  std::atomic<bool> has_grown_{false};  // Since surplus segments were last released.
 };
 
 }  // namespace strata::detail

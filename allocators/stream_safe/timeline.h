@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "allocators/best_fit/last_use.h"
 #include "allocators/biased_lock.h"
 #include "platform/context.h"
 
@@ -21,7 +22,7 @@ namespace strata::detail {
 
 using Epoch = std::uint64_t;
 
-class Timeline {
+class Timeline final : public Progress {
  public:
   enum class Kind : std::uint8_t {
     kStream,
@@ -31,9 +32,7 @@ class Timeline {
 
   /// Only a stream's timeline needs a context.
   explicit Timeline(Kind kind, std::shared_ptr<Context> context = nullptr);
-  Timeline(const Timeline&) = delete;
-  Timeline& operator=(const Timeline&) = delete;
-  ~Timeline();
+  ~Timeline() override;
 
   /// The one timeline that stands for all of a context's streams, known to Strata or not. Only a
   /// wait for the whole device, or a fence behind it, moves it on.
@@ -65,6 +64,7 @@ class Timeline {
 
   /// Throws Error if the device has failed.
   Epoch poll();
+  bool has_finished(Epoch epoch) override { return cover(epoch) && poll() >= epoch; }
 
   /// Makes `waiter`'s future work wait on the GPU for `epoch`, which must be covered.
   void order_before(StreamHandle waiter, Epoch epoch);

@@ -36,13 +36,12 @@ Block* Holes::take_first(BlockList& blocks, Range range) {
 }
 
 // The window that starts with the free blocks on one side of `hole` and runs through it.
-template <typename Usable>
-Window Holes::window_through(Block* hole, bool upward, std::size_t bytes, Usable usable) const {
+Window Holes::window_through(Block* hole, bool upward, std::size_t bytes, const Usable& usable) const {
   const auto forward = upward ? &Block::after : &Block::before;
   const auto backward = upward ? &Block::before : &Block::after;
 
   std::size_t total = 0;
-  for (const Block* block = hole->*backward; usable(block); block = block->*backward) {
+  for (const Block* block = hole->*backward; usable(*block); block = block->*backward) {
     total += block->bytes;
   }
   const Address origin = upward ? hole->address - total : hole->range().end() + total;
@@ -54,7 +53,7 @@ Window Holes::window_through(Block* hole, bool upward, std::size_t bytes, Usable
       const std::size_t pages = std::min(block->bytes, round_up(missing, page_bytes_));
       unmapped += pages;
       total += pages;
-    } else if (usable(block)) {
+    } else if (usable(*block)) {
       total += std::min(block->bytes, missing);
     } else {
       return {};
@@ -63,14 +62,12 @@ Window Holes::window_through(Block* hole, bool upward, std::size_t bytes, Usable
   return {{upward ? origin : origin - total, total}, unmapped, hole};
 }
 
-Window Holes::cheapest_window(std::size_t bytes, const FreeList* own, const FreeList& idle) const {
-  const auto usable = [&](const Block* block) {
-    return block->is_free() && (block->free_list == &idle || block->free_list == own);
-  };
+Window Holes::cheapest_window(std::size_t bytes, Range zone, const Usable& usable) const {
   Window best;
-  for (const auto& [address, hole] : holes_) {
+  const auto last = holes_.lower_bound(zone.end());
+  for (auto hole = holes_.lower_bound(zone.address); hole != last; ++hole) {
     for (const bool upward : {true, false}) {
-      const Window window = window_through(hole, upward, round_up(bytes, kMinAlignment), usable);
+      const Window window = window_through(hole->second, upward, bytes, usable);
       if (window.unmapped_bytes < best.unmapped_bytes) best = window;
     }
   }

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "allocators/best_fit/backing.h"
+#include "allocators/best_fit/pages/pieces.h"
 
 namespace strata::detail {
 
@@ -26,20 +27,21 @@ class Holes {
   /// Takes the lowest unmapped stretch of `range` out of its hole. Null if there is none.
   Block* take_first(BlockList& blocks, Range range);
 
-  /// The window of `bytes`, through blocks on `own` and `idle`, that needs the fewest new pages.
-  [[nodiscard]] Window cheapest_window(std::size_t bytes, const FreeList* own,
-                                       const FreeList& idle) const;
+  /// The window of `bytes` in `zone`, through usable blocks, that needs the fewest new pages.
+  [[nodiscard]] Window cheapest_window(std::size_t bytes, Range zone, const Usable& usable) const;
   /// Extends a window that ends inside a hole, so that it maps `least` bytes if there is room.
   [[nodiscard]] Window widened(Window window, std::size_t least) const;
-  /// The highest hole, or null.
-  [[nodiscard]] Block* last() const { return holes_.empty() ? nullptr : holes_.rbegin()->second; }
+  /// The lowest hole in `zone`, or null.
+  [[nodiscard]] Block* first_in(Range zone) const {
+    const auto entry = holes_.lower_bound(zone.address);
+    return entry != holes_.end() && zone.contains(entry->first) ? entry->second : nullptr;
+  }
 
   /// It lists the census's holes, each of whole pages and beside no other.
   void check_invariants(const Census& census) const;
 
  private:
-  template <typename Usable>
-  Window window_through(Block* hole, bool upward, std::size_t bytes, Usable usable) const;
+  Window window_through(Block* hole, bool upward, std::size_t bytes, const Usable& usable) const;
 
   const std::size_t page_bytes_;
   std::map<Address, Block*> holes_;

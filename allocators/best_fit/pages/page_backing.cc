@@ -1,6 +1,7 @@
 #include "allocators/best_fit/pages/page_backing.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/backoff.h"
@@ -8,153 +9,125 @@
 
 namespace strata::detail {
 
-PageBacking::PageBacking(PageSource source, std::size_t least_growth)
-    : pages_(std::move(source)), least_growth_(least_growth) {}
-
-PageBacking::~PageBacking() {
-  if (first_ == nullptr) return;
-  pages_.source.tear_down(addresses_, pages_.table.mappings(), pages_.stitches.mapped_ranges());
+// Work that keeps the driver busy earns more slack, which trades memory for time.
+std::size_t PageBacking::slack_above(std::size_t peak) const {
+  if (sizes_.single_pages) return kMaxBytes;
+  const std::size_t earned = std::min(remapped_bytes_ / tuning::kRemappedPerSlackByte,
+                                      peak / tuning::kEarnedSlackDivisor);
+  return peak / tuning::kPageSlackDivisor + earned + sizes_.least_growth;
 }
 
-void PageBacking::reserve_addresses(HeapParts heap) {
-  PageSource::Addresses reserved;
-  {
-    const BiasedLock::Unlocked unlocked(heap.guard);
-    reserved = pages_.source.reserve_addresses();
-  }
-  if (first_ != nullptr) {  // A thread that gave up waiting for its turn was quicker.
-    const BiasedLock::Unlocked unlocked(heap.guard);
-    pages_.source.tear_down(reserved, {}, {});
-    return;
-  }
-  addresses_ = reserved;
-  first_ = heap.blocks.add_segment(addresses_.heap);
-  pages_.holes.add(heap.blocks, first_);
-  pages_.stitches.use_addresses(addresses_.aliases);
-  include(addresses_.heap);
-  include(addresses_.aliases);
+// The free parts of handles are lost to stitches, so handles shrink as the memory fills.
+std::size_t PageBacking::handle_bytes(Zone zone) const {
+  const std::size_t page = pages_.source.page_bytes();
+  if (zone == Zone::kSmall || sizes_.single_pages) return page;
+  const std::size_t capacity = std::min(capacity_, account().limit());
+  const std::size_t room = capacity - std::min(capacity, account().reserved());
+  const std::size_t wish = std::min({tuning::kLargestHandle, capacity / tuning::kHandlesPerDevice,
+                                     room / tuning::kHandlesPerRoom});
+  return std::max(page, std::bit_floor(wish));
 }
 
-Block* PageBacking::grow(HeapParts heap, const Growth& growth) {
-  if (first_ == nullptr) reserve_addresses(heap);
-  Window window = pages_.holes.cheapest_window(growth.bytes, growth.own, heap.idle);
-  if (window.range.empty()) return nullptr;
-
-  std::vector<Piece> donors;
-  const std::size_t allowed = room_below(growth.target);
-  if (window.unmapped_bytes > allowed) {
-    donors = choose_donors(heap.idle, window.unmapped_bytes - allowed, window.range);
-    const std::size_t fresh =
-        window.unmapped_bytes - std::min(window.unmapped_bytes, total_bytes(donors));
-    if (fresh > account().room() || (growth.must_meet_target && fresh > allowed)) return nullptr;
-  } else if (!growth.exact) {
-    const std::size_t automatic =
-        std::min(held_bytes() / tuning::kGrowthDivisor, tuning::kLargestAutomaticGrowth);
-    window = pages_.holes.widened(
-        window, std::min({std::max(least_growth_, automatic), allowed, account().room()}));
+PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Growth& growth) {
+  const bool looks = growth.exact || held_bytes() >= next_look_at_;
+  std::size_t free_bytes = SIZE_MAX;
+  if (looks) {
+    {
+      const BiasedLock::Unlocked unlocked(heap.guard);
+      free_bytes = pages_.source.free_bytes();
+    }
+    capacity_ = free_bytes + account().reserved();
+    next_look_at_ = held_bytes() + capacity_ / tuning::kLooksPerDevice;
   }
-  return Remap(pages_, heap).run(donors, window);
+  const std::size_t most = std::min(free_bytes, account().room());
+  const std::size_t wish = std::min({most, growth.target - std::min(growth.target, held_bytes()),
+                                     capacity_ - std::min(capacity_, account().reserved())});
+  return {wish, growth.must_meet_target ? wish : most, growth.exact};
+}
+
+// Whole handles are the cheapest to map, now and in every later stitch.
+std::size_t PageBacking::with_surplus(std::size_t bytes, Zone zone, Allowance allowance) const {
+  if (allowance.exact || bytes == 0) return bytes;
+  const std::size_t wish = std::max(round_up(bytes, handle_bytes(zone)), sizes_.least_growth);
+  return std::max(bytes, round_down(std::min(wish, allowance.wish), pages_.source.page_bytes()));
+}
+
+Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& placement,
+                         const Growth& growth) {
+  pages_.reserve_home(heap);
+  include_home(pages_.home());
+  const Zone zone = zone_for(placement);
+  const auto cheapest_window = [&] {
+    return pages_.holes.cheapest_window(bytes, pages_.range_of(zone), {placement.own, heap.idle});
+  };
+  Allowance allowance = allowance_for(heap, growth);
+  const auto trade_idle_pages = [&](Zone from) {
+    const std::size_t needed = std::min(cheapest_window().unmapped_bytes, bytes);
+    if (needed <= allowance.wish) return;
+    const std::size_t released = release_idle(heap, from, needed - allowance.wish);
+    allowance.wish += released;
+    allowance.most += released;
+    remapped_bytes_ += released;
+  };
+
+  if (growth.target != SIZE_MAX) {
+    if (zone == Zone::kSmall && !may_use_large_zone(placement)) trade_idle_pages(Zone::kLarge);
+    const std::size_t plain = cheapest_window().unmapped_bytes;
+    if (plain > allowance.wish && !placement.is_chunk) {
+      SetAside kept(heap.blocks);
+      Plan plan = plan_stitch(heap, placement, allowance, kept);
+      if (plan.fresh_bytes < plain) {
+        if (plan.fresh_bytes > allowance.most) return nullptr;
+        plan.fresh_bytes = with_surplus(plan.fresh_bytes, zone, allowance);
+        Block* stitched = carry_out(heap, placement, plan, kept);
+        if (stitched != nullptr || !lacks_addresses_) return stitched;
+        kept.put_back();
+        for (const Zone from : {Zone::kLarge, Zone::kSmall}) trade_idle_pages(from);
+      }
+    }
+  }
+  const Window window = cheapest_window();
+  if (window.unmapped_bytes > allowance.most) return nullptr;
+  const std::size_t wish = with_surplus(window.unmapped_bytes, zone, allowance);
+  return pages_.fill(heap, pages_.holes.widened(window, wish), handle_bytes(zone));
 }
 
 std::size_t PageBacking::shrink(HeapParts heap, Shrinkage shrinkage) {
-  const std::vector<Piece> donors = choose_donors(heap.idle, shrinkage.bytes, {});
-  if (!donors.empty()) Remap(pages_, heap).run(donors, {});
-  return total_bytes(donors);
+  if (shrinkage.bytes == SIZE_MAX) remapped_bytes_ = own_stitch_mappings_ = 0;
+  const std::size_t large = release_idle(heap, Zone::kLarge, shrinkage.bytes);
+  const std::size_t small =
+      release_idle(heap, Zone::kSmall, shrinkage.bytes - std::min(shrinkage.bytes, large));
+  if (peers_joining_ == 0) pages_.stitches.unmap_dead_aliases(heap.guard);
+  return large + small;
 }
 
-// The smallest blocks give first, since they are the least use where they are.
-std::vector<Piece> PageBacking::choose_donors(const FreeList& idle, std::size_t bytes,
-                                              Range excluded) const {
-  std::vector<Piece> found;
-  if (peers_joining_ > 0) return found;
-  idle.for_each([&](Block* block) {
-    if (bytes == 0 || block->bytes < pages_.source.page_bytes()) return;
-    Address start = block->address;
-    Address end = block->range().end();
-    if (excluded.contains(start)) start = excluded.end();
-    if (excluded.contains(end - 1)) end = excluded.address;
-    if (start >= end) return;
-    const Range handles = pages_.table.whole_handles({start, end - start}, bytes);
-    if (handles.empty()) return;
-    found.push_back({block, handles});
-    bytes -= std::min(bytes, handles.bytes);
+// From the top down, where the loss is least likely to split a run.
+std::size_t PageBacking::release_idle(HeapParts heap, Zone zone, std::size_t bytes) {
+  if (peers_joining_ > 0 || bytes == 0) return 0;
+  std::vector<Piece> idle;
+  heap.idle.for_each(zone, [&](Block* block) {
+    if (block->bytes < pages_.source.page_bytes()) return;
+    const Range handles = pages_.table.whole_handles(block->range());
+    if (!handles.empty()) idle.push_back({block, handles});
   });
-  return found;
-}
-
-Block* PageBacking::stitch(HeapParts heap, const StitchRequest& request) {
-  using enum StitchRequest::Kind;
-  if (!can_stitch() || request.bytes < tuning::kLeastStitchPages * pages_.source.page_bytes()) {
-    return nullptr;
+  std::ranges::sort(idle, std::greater(), [](const Piece& piece) { return piece.range.address; });
+  std::size_t total = 0;
+  auto piece = idle.begin();
+  for (; piece != idle.end() && total < bytes; ++piece) {
+    const std::size_t part = std::min(piece->range.bytes, bytes - total);
+    piece->range = pages_.table.covering({piece->range.end() - part, part});
+    total += piece->range.bytes;
   }
-  if (request.kind == kOwnPages) return stitch_own_pages(heap, request);
-  if (request.kind == kToSave && !add_stitch_to_save(heap, request)) return nullptr;
-  return pages_.stitches.reuse(heap, request.own, round_up(request.bytes, kMinAlignment));
-}
-
-Block* PageBacking::stitch_own_pages(HeapParts heap, const StitchRequest& request) {
-  Stitches& stitches = pages_.stitches;
-  const FreeList& own = request.own;
-  const std::size_t bytes = round_up(request.bytes, kMinAlignment);
-  std::vector<Piece> pieces = stitches.gather(own, own, bytes);
-  const std::size_t owned = std::min(total_bytes(pieces), bytes);
-  if (owned < bytes / tuning::kOwnStitchShareDivisor) return nullptr;
-  // A known stitch that is nearly as good saves the mappings.
-  const std::size_t least_owned = owned - owned / tuning::kOwnStitchShareDivisor;
-  if (Block* block = stitches.reuse(heap, own, bytes, least_owned)) return block;
-
-  for (const Piece piece : stitches.gather(heap.idle, heap.idle, bytes - owned)) {
-    pieces.push_back(piece);
-  }
-  const std::size_t gathered = total_bytes(pieces);
-  if (gathered < bytes || !stitches.has_room_for(request.budget, pieces, gathered)) return nullptr;
-  add_stitch(heap, request.budget, std::move(pieces), {});
-  return stitches.reuse(heap, own, bytes, least_owned);
-}
-
-// False if a stitch would not save enough.
-bool PageBacking::add_stitch_to_save(HeapParts heap, const StitchRequest& request) {
-  Block* tail = pages_.holes.last();
-  if (tail == nullptr) return false;
-  const std::size_t plain =
-      pages_.holes.cheapest_window(request.bytes, &request.own, heap.idle).unmapped_bytes;
-  if (plain <= room_below(request.target)) return false;
-
-  std::vector<Piece> pieces = pages_.stitches.gather(heap.idle, request.own, request.bytes);
-  const std::size_t gathered = total_bytes(pieces);
-  const std::size_t fresh =
-      round_up(request.bytes - std::min(request.bytes, gathered), pages_.source.page_bytes());
-  if (fresh + held_bytes() / tuning::kLeastStitchSavingDivisor >= plain || fresh > tail->bytes ||
-      !pages_.stitches.has_room_for(request.budget, pieces, gathered + fresh)) {
-    return false;
-  }
-  add_stitch(heap, request.budget, std::move(pieces), {{tail->address, fresh}, fresh, tail});
-  return true;
-}
-
-// Of `pieces`, and then of new pages in `fresh`. It does nothing if the driver has no memory.
-void PageBacking::add_stitch(HeapParts heap, StitchBudget budget, std::vector<Piece> pieces,
-                             Window fresh) {
-  const GrowthQueue::Ticket ticket(account().growths(), GrowthQueue::Purpose::kMove);
-  SetAside kept(heap.blocks);
-  for (const Piece piece : pieces) kept.add(piece.first, piece.handles);
-  if (!fresh.range.empty()) {
-    Block* mapped = Remap(pages_, heap).run({}, fresh);
-    if (mapped == nullptr) return;
-    pieces.push_back({mapped, fresh.range});
-    kept.add(mapped, fresh.range);
-  }
-  pages_.stitches.add(heap.guard, budget, pieces, pages_.devices);
-}
-
-std::vector<Block*> PageBacking::unstitch(BlockList& blocks, Block* block) {
-  if (!addresses_.aliases.contains(block->address)) return {};
-  return pages_.stitches.dissolve(blocks, block);
+  idle.erase(piece, idle.end());
+  if (total > 0) pages_.release(heap, std::move(idle));
+  return total;
 }
 
 Block* PageBacking::segment_of(Address address) const {
-  if (!may_hold(address)) return nullptr;
-  return addresses_.aliases.contains(address) ? pages_.stitches.block_at(address) : first_;
+  if (surely_holds(address)) return pages_.segment_of(address);
+  const Stitch* stitch = pages_.stitches.at(address);
+  Block* block = stitch != nullptr ? stitch->block : nullptr;
+  return block != nullptr && block->range().contains(address) ? block : nullptr;
 }
 
 void PageBacking::share_with(HeapParts heap, int peer) {

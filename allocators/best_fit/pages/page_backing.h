@@ -1,49 +1,104 @@
-// Growth in place over one address range, and defragmentation by moving idle pages within it.
+// Growth in place over reserved addresses, and defragmentation by stitching.
 //
-// The range is a single segment. To grow is to choose the window of holes and free blocks that
-// needs the fewest pages, and map them. When memory is short, the pages come from idle blocks
-// elsewhere. Live blocks never move. This class decides, and Remap carries out.
+// Each zone is one segment. Small blocks lie on single pages, so that a survivor keeps little from
+// release. Large blocks lie on handles of many pages, which cost the driver no more than one. A
+// large block may use the small zone's pages. A small block gets the large zone's memory by having
+// it released and mapped anew.
+//
+// The heap grows where that needs the fewest pages, until it would pass its target. From there it
+// stitches, which can join any free handles. So a request fails only if the handles that no block
+// touches and the device's free pages are too few together. Live blocks never move.
+//
+// This class decides, and PageSpace and Stitches carry out.
 #pragma once
 
-#include "allocators/best_fit/pages/remap.h"
+#include "allocators/best_fit/pages/page_space.h"
+#include "allocators/best_fit/pages/set_aside.h"
 
 namespace strata::detail {
 
 class PageBacking final : public Backing {
  public:
-  PageBacking(PageSource source, std::size_t least_growth);
-  ~PageBacking() override;
+  PageBacking(PageSource source, PageSizes sizes) : pages_(std::move(source)), sizes_(sizes) {}
 
-  Block* grow(HeapParts heap, const Growth& growth) override;
+  [[nodiscard]] Zoning zoning() const override { return {largest_small()}; }
+  [[nodiscard]] bool admits(const Block& /*large*/, const Placement& placement) const override {
+    return may_use_large_zone(placement);
+  }
+
+  Block* grow(HeapParts heap, std::size_t bytes, const Placement& placement,
+              const Growth& growth) override;
   std::size_t shrink(HeapParts heap, Shrinkage shrinkage) override;
-  Block* stitch(HeapParts heap, const StitchRequest& request) override;
-  [[nodiscard]] bool can_stitch() const override { return !addresses_.aliases.empty(); }
-  std::vector<Block*> unstitch(BlockList& blocks, Block* block) override;
+  [[nodiscard]] std::size_t slack_above(std::size_t peak) const override;
+  Block* stitch(HeapParts heap, const Placement& placement, StitchKind kind) override;
+  std::vector<Block*> unstitch(BlockList& blocks, Block* block, LastUse& last_use) override;
+
   [[nodiscard]] std::size_t releasable_part(const Block& idle) const override {
     return pages_.table.whole_handles(idle.range()).bytes;
   }
+  [[nodiscard]] bool holds(Address address) const override {
+    return surely_holds(address) || pages_.stitches.at(address) != nullptr;
+  }
   [[nodiscard]] Block* segment_of(Address address) const override;
-  [[nodiscard]] std::size_t held_bytes() const override { return pages_.held_bytes; }
+  [[nodiscard]] std::size_t held_bytes() const override { return pages_.held_bytes(); }
   [[nodiscard]] bool grows_in_place() const override { return true; }
   [[nodiscard]] Account& account() const override { return pages_.source.account(); }
   void share_with(HeapParts heap, int peer) override;
-  void check_invariants(const BlockList& blocks, Census& census) const override;
+  void check_invariants(const BlockList& blocks, Census& census) const override {
+    pages_.check_invariants(blocks, census);
+  }
 
  private:
-  void reserve_addresses(HeapParts heap);
-  [[nodiscard]] std::size_t room_below(std::size_t target) const {
-    return target - std::min(target, held_bytes());
+  /// A user who sets the size of growths wants everything to come out of them.
+  [[nodiscard]] std::size_t largest_small() const {
+    return sizes_.least_growth == 0 ? tuning::kLargestOnSinglePages : 0;
   }
-  [[nodiscard]] std::vector<Piece> choose_donors(const FreeList& idle, std::size_t bytes,
-                                                 Range excluded) const;
-  Block* stitch_own_pages(HeapParts heap, const StitchRequest& request);
-  bool add_stitch_to_save(HeapParts heap, const StitchRequest& request);
-  void add_stitch(HeapParts heap, StitchBudget budget, std::vector<Piece> pieces, Window fresh);
+  [[nodiscard]] Zone zone_for(const Placement& placement) const {
+    return placement.bytes > largest_small() ? Zone::kLarge : Zone::kSmall;
+  }
+  [[nodiscard]] bool may_use_large_zone(const Placement& placement) const {
+    return zone_for(placement) == Zone::kLarge || sizes_.single_pages || placement.last_resort;
+  }
+  [[nodiscard]] Usable usable_for(HeapParts heap, const Placement& placement) const {
+    return {placement.own, heap.idle, may_use_large_zone(placement)};
+  }
+
+  /// What a growth may add.
+  struct Allowance {
+    std::size_t wish = 0;  ///< Within the target.
+    std::size_t most = 0;  ///< Within the limit, and the device as far as is known.
+    bool exact = false;
+  };
+  /// A stitch that is about to be made or extended.
+  struct Plan {
+    Stitch* base = nullptr;
+    Pieces pieces;
+    std::size_t fresh_bytes = 0;
+  };
+
+  Allowance allowance_for(HeapParts heap, const Growth& growth);
+  [[nodiscard]] std::size_t handle_bytes(Zone zone) const;
+  [[nodiscard]] std::size_t with_surplus(std::size_t bytes, Zone zone, Allowance allowance) const;
+  std::size_t release_idle(HeapParts heap, Zone zone, std::size_t bytes);
+
+  Plan plan_stitch(HeapParts heap, const Placement& placement, Allowance allowance, SetAside& kept);
+  Block* stitch_own_pages(HeapParts heap, const Placement& placement);
+  Block* carry_out(HeapParts heap, const Placement& placement, Plan& plan, SetAside& kept);
+  bool add_fresh_pages(HeapParts heap, Zone zone, Plan& plan, SetAside& kept);
+  void evict_stitches(HeapParts heap, std::size_t count);
 
   PageSpace pages_;
-  const std::size_t least_growth_;
-  PageSource::Addresses addresses_;  // Empty until the first growth.
-  Block* first_ = nullptr;
+  const PageSizes sizes_;
+
+  // What the place could hold at the last look at the device, and when to look again.
+  std::size_t capacity_ = 0;
+  std::size_t next_look_at_ = 0;
+
+  // Since the last full trim.
+  std::size_t remapped_bytes_ = 0;
+  std::size_t own_stitch_mappings_ = 0;
+
+  bool lacks_addresses_ = false;  // The driver refused the last stitch its addresses.
   std::vector<int> shared_with_;
   unsigned peers_joining_ = 0;  // While any is being given access, nothing is unmapped.
 };

@@ -5,6 +5,7 @@
 
 namespace strata::detail {
 
+/// Every range that it is asked about is mapped.
 class PageTable {
  public:
   using Mappings = PageSource::Mappings;
@@ -15,7 +16,7 @@ class PageTable {
     STRATA_ASSERT(mappings.empty());
   }
 
-  /// `handles` comes from whole_handles(), here and below.
+  /// `handles` starts and ends with a handle, here and in the next two.
   Mappings extract(Range handles) {
     Mappings taken;
     for (auto next = mapped_.find(handles.address);
@@ -37,23 +38,31 @@ class PageTable {
         std::distance(mapped_.lower_bound(handles.address), mapped_.lower_bound(handles.end())));
   }
 
-  /// The leading handles that lie wholly inside the mapped range `within`, up to the one that
-  /// brings their total to `wanted`.
-  [[nodiscard]] Range whole_handles(Range within, std::size_t wanted = SIZE_MAX) const {
-    auto handle = mapped_.lower_bound(within.address);
-    if (handle == mapped_.end()) return {};
-    Range found{handle->first, 0};
-    for (; handle != mapped_.end() && found.bytes < wanted; ++handle) {
-      if (handle->first + handle->second.bytes > within.end()) break;
-      STRATA_ASSERT(handle->first == found.end());
-      found.bytes += handle->second.bytes;
-    }
-    return found;
+  /// The handles that `range` touches.
+  [[nodiscard]] Range covering(Range range) const {
+    const Address start = handle_at(range.address).address;
+    return {start, handle_at(range.end() - 1).end() - start};
+  }
+
+  /// The handles that lie wholly inside `within`. If there are none, the result is at the boundary
+  /// between handles that `within` reaches, or at 0 if it reaches none.
+  [[nodiscard]] Range whole_handles(Range within) const {
+    const Range first = handle_at(within.address);
+    const Range last = handle_at(within.end() - 1);
+    const Address start = first.address == within.address ? first.address : first.end();
+    const Address end = last.end() == within.end() ? last.end() : last.address;
+    return start <= end ? Range{start, end - start} : Range{};
   }
 
   [[nodiscard]] const Mappings& mappings() const { return mapped_; }
 
  private:
+  [[nodiscard]] Range handle_at(Address address) const {
+    const auto& [start, handle] = *std::prev(mapped_.upper_bound(address));
+    STRATA_ASSERT(address - start < handle.bytes);
+    return {start, handle.bytes};
+  }
+
   Mappings mapped_;
 };
 

@@ -6,226 +6,273 @@
 namespace strata::detail {
 namespace {
 
-/// A run, with its addresses.
-struct PlacedRun {
-  Range range;
-  Block* first = nullptr;
-};
-
-/// The runs that have room for a page, by address.
-std::vector<PlacedRun> runs_on(const FreeList& idle, const FreeList& own, std::size_t page_bytes) {
-  const auto usable = [&](const Block* block) {
-    return block->free_list == &idle || block->free_list == &own;
-  };
-  std::vector<PlacedRun> runs;
-  const auto add_if_first = [&](Block* first) {
-    if (usable(first->before)) return;
-    PlacedRun run{{first->address, 0}, first};
-    for (const Block* block = first; usable(block); block = block->after)
-      run.range.bytes += block->bytes;
-    if (run.range.bytes >= page_bytes) runs.push_back(run);
-  };
-  idle.for_each(add_if_first);
-  if (&own != &idle) own.for_each(add_if_first);
-  std::sort(runs.begin(), runs.end(), [](const PlacedRun& left, const PlacedRun& right) {
-    return left.range.address < right.range.address;
-  });
-  return runs;
-}
-
-const PlacedRun* run_holding(const std::vector<PlacedRun>& runs, Range range) {
-  const auto above = std::ranges::upper_bound(
-      runs, range.address, {}, [](const PlacedRun& run) { return run.range.address; });
-  if (above == runs.begin()) return nullptr;
-  const PlacedRun& run = *std::prev(above);
-  return range.end() <= run.range.end() ? &run : nullptr;
-}
-
-/// Calls `visit` on the parts of `pieces` that make up their first `bytes`, while it returns true.
-template <typename Visit>
-bool all_of_prefix(const std::vector<Range>& pieces, std::size_t bytes, Visit visit) {
+/// Calls `visit` on each piece and its part of the first `bytes`, while that returns true.
+template <typename List, typename Visit>
+bool all_of_prefix(List& pieces, std::size_t bytes, Visit visit) {
   for (auto piece = pieces.begin(); bytes > 0; ++piece) {
-    const Range part{piece->address, std::min(piece->bytes, bytes)};
-    if (!visit(part)) return false;
+    const Range part{piece->range.address, std::min(piece->range.bytes, bytes)};
+    if (!visit(*piece, part)) return false;
     bytes -= part.bytes;
   }
   return true;
 }
 
+Address key_of(const Stitch& stitch) { return stitch.reservation->range().address; }
+
 }  // namespace
 
-std::size_t total_bytes(const std::vector<Piece>& pieces) {
-  std::size_t total = 0;
-  for (const Piece piece : pieces) total += piece.handles.bytes;
-  return total;
+// Records outlive their blocks, so a hint can always be read.
+Block* Stitches::locate(HeapParts heap, Piece& piece) const {
+  const Address address = piece.range.address;
+  if (piece.first == nullptr || !piece.first->range().contains(address)) {
+    piece.first = heap.finder.walk_to(home_(address), address);
+  }
+  return piece.first;
 }
 
-Block* Stitches::reuse(HeapParts heap, const FreeList& own, std::size_t bytes,
-                       std::size_t least_owned) {
-  if (stitches_.empty()) return nullptr;
-  const std::vector<PlacedRun> runs = runs_on(heap.idle, own, source_.page_bytes());
-  const std::vector<PlacedRun> own_runs =
-      least_owned == 0 ? std::vector<PlacedRun>() : runs_on(own, own, source_.page_bytes());
-  for (auto& [address, entry] : stitches_) {
-    Stitch& stitch = entry;
-    if (stitch.block != nullptr || stitch.bytes < bytes) continue;
-    std::size_t owned = 0;
-    const bool free = all_of_prefix(stitch.pieces, bytes, [&](Range part) {
-      if (run_holding(own_runs, part) != nullptr) owned += part.bytes;
-      return run_holding(runs, part) != nullptr;
-    });
-    if (!free || owned < least_owned) continue;
+std::optional<std::size_t> Stitches::owned_if_usable(HeapParts heap, Stitch& stitch,
+                                                     std::size_t bytes,
+                                                     const Usable& usable) const {
+  std::size_t owned = 0;
+  const bool all_usable = all_of_prefix(stitch.pieces, bytes, [&](Piece& piece, Range part) {
+    for (const Block* block = locate(heap, piece); usable(*block); block = block->after) {
+      if (block->free_list == &usable.own) owned += overlap_of(block->range(), part).bytes;
+      if (block->range().end() >= part.end()) return true;
+    }
+    return false;
+  });
+  return all_usable ? std::optional(owned) : std::nullopt;
+}
 
-    stitch.taken.reserve(stitch.pieces.size());
-    stitch.block = heap.blocks.add_segment({address, bytes});
-    // Carving keeps a run's first record in place, so the runs stay good starting points.
-    all_of_prefix(stitch.pieces, bytes, [&](Range part) {
-      stitch.taken.push_back(heap.blocks.carve_across(run_holding(runs, part)->first, part));
-      stitch.taken.back()->set(BlockState::kStitched);
-      return true;
-    });
-    return stitch.block;
+// A new stitch never changes what an older one serves, so repeating work settles.
+Block* Stitches::reuse(HeapParts heap, const Placement& placement, const Usable& usable,
+                       std::size_t least_owned) {
+  for (Stitch* stitch : unused_) {
+    if (stitch->bytes() < placement.bytes || stitch->start % placement.alignment != 0) continue;
+    const auto owned = owned_if_usable(heap, *stitch, placement.bytes, usable);
+    if (!owned || *owned < least_owned) continue;
+    withhold(*stitch);
+    return take(heap, *stitch, placement.bytes);
   }
   return nullptr;
 }
 
-std::vector<Block*> Stitches::dissolve(BlockList& blocks, Block* block) {
-  Stitch& stitch = stitches_.at(block->address);
+Stitch* Stitches::extendable(HeapParts heap, const Placement& placement, const Usable& usable) {
+  Stitch* longest = nullptr;
+  for (Stitch* stitch : unused_) {
+    const bool has_dead_alias = stitch->reservation.use_count() > 1;
+    const bool has_room = stitch->start + placement.bytes + tuning::kLargestHandle <=
+                          stitch->reservation->range().end();
+    if (has_room && !has_dead_alias && stitch->bytes() < placement.bytes &&
+        stitch->start % placement.alignment == 0 &&
+        (longest == nullptr || stitch->bytes() > longest->bytes()) &&
+        owned_if_usable(heap, *stitch, stitch->bytes(), usable)) {
+      longest = stitch;
+    }
+  }
+  return longest;
+}
+
+Stitch* Stitches::create(BiasedLock::Guard& guard, const Placement& placement) {
+  const std::size_t page = source_.page_bytes();
+  // The handles at both ends may be mostly another block's.
+  const std::size_t least = round_up(placement.bytes, page) + 2 * tuning::kLargestHandle +
+                            (placement.alignment > page ? placement.alignment : 0);
+  std::map<Address, Stitch> made;
+  {
+    const BiasedLock::Unlocked unlocked(guard);
+    auto reservation = source_.reserve(least * tuning::kStitchRoom);
+    if (reservation == nullptr) reservation = source_.reserve(least);
+    if (reservation == nullptr) return nullptr;
+    const Address key = reservation->range().address;
+    const Address start = round_up(key, placement.alignment);
+    made.emplace(key, Stitch{std::move(reservation), {start, 0}, start});
+  }
+  Stitch& stitch = stitches_.insert(made.extract(made.begin())).position->second;
+  stitch.born = ++clock_;
+  return &stitch;
+}
+
+void Stitches::withhold(Stitch& stitch) {
+  unused_.erase(std::ranges::lower_bound(unused_, stitch.born, {}, &Stitch::born));
+  unused_mappings_ -= stitch.mappings;
+}
+
+void Stitches::add_unused(Stitch& stitch) {
+  unused_.insert(std::ranges::lower_bound(unused_, stitch.born, {}, &Stitch::born), &stitch);
+  unused_mappings_ += stitch.mappings;
+}
+
+bool Stitches::extend(BiasedLock::Guard& guard, Stitch& stitch, const std::vector<Piece>& pieces,
+                      const Placement& placement, const PageSource::Devices& devices) {
+  std::vector<Piece> all = stitch.pieces;
+  PageSource::Handles handles;
+  Range added{stitch.mapped.end(), 0};
+  Address start = stitch.start;
+  all_of_prefix(pieces, placement.bytes - stitch.bytes(), [&](const Piece& /*whole*/, Range part) {
+    const Range covering = table_.covering(part);
+    STRATA_ASSERT(all.empty() || covering.address == part.address);
+    start += part.address - covering.address;
+    all.push_back({nullptr, {part.address, covering.end() - part.address}});
+    table_.append_handles(covering, handles);
+    added.bytes += covering.bytes;
+    return true;
+  });
+  STRATA_ASSERT(added.end() <= stitch.reservation->range().end());
+  if (unused_.capacity() < stitches_.size()) unused_.reserve(2 * stitches_.size());
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the lock guards the original.
+  const PageSource::Devices users = devices;
+  {
+    const BiasedLock::Unlocked unlocked(guard);
+    if (!source_.map_handles(added.address, handles, users)) return false;
+  }
+  stitch.start = start;
+  stitch.mapped.bytes += added.bytes;
+  stitch.pieces = std::move(all);
+  stitch.mappings += handles.size();
+  return true;
+}
+
+Block* Stitches::take(HeapParts heap, Stitch& stitch, std::size_t bytes) {
+  stitch.taken.reserve(stitch.pieces.size());
+  stitch.block = heap.blocks.add_segment({stitch.start, bytes});
+  stitch.block->set(BlockState::kLiveSlowFree);
+  stitch.used = ++clock_;
+  all_of_prefix(stitch.pieces, bytes, [&](Piece& piece, Range part) {
+    piece.first = heap.blocks.carve_across(locate(heap, piece), part);
+    piece.first->set(BlockState::kStitched);
+    stitch.taken.push_back(piece.first);
+    return true;
+  });
+  return stitch.block;
+}
+
+void Stitches::abandon(Stitch& stitch) {
+  if (!stitch.mapped.empty()) return add_unused(stitch);
+  dead_.push_back({{}, stitch.reservation});
+  stitches_.erase(key_of(stitch));
+}
+
+std::vector<Block*> Stitches::dissolve(BlockList& blocks, Block* block, LastUse& last_use) {
+  Stitch& stitch = std::prev(stitches_.upper_bound(block->address))->second;
   STRATA_ASSERT(stitch.block == block);
   blocks.remove_segment(std::exchange(stitch.block, nullptr));
+  std::swap(stitch.last_use, last_use);
+  add_unused(stitch);
   return std::exchange(stitch.taken, {});
 }
 
-std::vector<Piece> Stitches::gather(const FreeList& idle, const FreeList& own,
-                                    std::size_t bytes) const {
-  std::vector<Piece> candidates;
-  for (const PlacedRun& run : runs_on(idle, own, source_.page_bytes())) {
-    const Range handles = table_.whole_handles(run.range);
-    if (!handles.empty()) candidates.push_back({run.first, handles});
-  }
-  // Large pieces first: fewer pieces are more often free together.
-  std::sort(candidates.begin(), candidates.end(), [](Piece left, Piece right) {
-    return left.handles.bytes != right.handles.bytes ? left.handles.bytes > right.handles.bytes
-                                                     : left.handles.address < right.handles.address;
-  });
-  std::vector<Piece> pieces;
-  for (auto next = candidates.begin(); next != candidates.end() && bytes > 0; ++next) {
-    pieces.push_back({next->first, table_.whole_handles(next->handles, bytes)});
-    bytes -= std::min(bytes, pieces.back().handles.bytes);
-  }
-  return pieces;
+bool Stitches::are_too_many() const {
+  return unused_.size() > tuning::kMostUnusedStitches ||
+         unused_mappings_ > tuning::kMostUnusedMappings + table_.mappings().size();
 }
 
-Address Stitches::next_address() const {
-  const auto end_of = [&](const auto& ranges) {
-    return ranges.empty() ? addresses_.address
-                          : ranges.rbegin()->first + ranges.rbegin()->second.bytes;
+void Stitches::evict(BiasedLock::Guard& guard, std::size_t count) {
+  struct Candidate {
+    Address key;
+    std::uint64_t used;
+    LastUse last_use;
   };
-  return std::max(end_of(stitches_), end_of(withheld_));
-}
-
-bool Stitches::has_room_for(StitchBudget budget, const std::vector<Piece>& pieces,
-                            std::size_t bytes) const {
-  Spent spent = spent_.at(index(budget));
-  for (const Piece piece : pieces) spent.mappings += table_.count_handles(piece.handles);
-  return spent.mappings <= tuning::kMostStitchMappings && spent.stitches < tuning::kMostStitches &&
-         next_address() + bytes <= addresses_.end();
-}
-
-void Stitches::add(BiasedLock::Guard& guard, StitchBudget budget, const std::vector<Piece>& pieces,
-                   const PageSource::Devices& devices) {
-  const Range range{next_address(), total_bytes(pieces)};
-  if (!has_room_for(budget, {}, range.bytes)) return;
-  std::map<Address, Stitch> added;  // Made now, so that nothing can fail once it is mapped.
-  Stitch& stitch = added[range.address];
-  stitch.budget = budget;
-  stitch.bytes = range.bytes;
-  PageSource::Handles handles;
-  for (const Piece piece : pieces) {
-    stitch.pieces.push_back(piece.handles);
-    table_.append_handles(piece.handles, handles);
+  std::vector<Stitch*> oldest(std::min(count, unused_.size()));
+  std::ranges::partial_sort_copy(unused_, oldest, {}, &Stitch::used, &Stitch::used);
+  std::vector<Candidate> candidates;
+  candidates.reserve(oldest.size());
+  for (Stitch* stitch : oldest) {
+    stitch->used = ++clock_;  // One whose work never ends must not hide the others.
+    candidates.push_back({key_of(*stitch), stitch->used, stitch->last_use});
   }
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the lock guards the original.
-  const PageSource::Devices users = devices;
-  withheld_[range.address] = {range.bytes, true};
-  bool mapped = false;
+  {
+    const BiasedLock::Unlocked unlocked(guard);
+    std::vector<Candidate> asked = std::move(candidates);
+    candidates.clear();
+    for (const Candidate& each : asked) {
+      if (each.last_use.is_over()) candidates.push_back({each.key, each.used, {}});
+    }
+  }
+  for (const Candidate& candidate : candidates) {
+    const auto found = stitches_.find(candidate.key);
+    if (found == stitches_.end()) continue;
+    Stitch& stitch = found->second;
+    if (stitch.used == candidate.used && std::ranges::count(unused_, &stitch) != 0) {
+      cut(stitch, 0, stitch.pieces.front().range.address);
+    }
+  }
+}
+
+// Keeps the first `pieces`, and the next one up to `from`.
+void Stitches::cut(Stitch& stitch, std::size_t pieces, Address from) {
+  DeadAlias& dead = dead_.emplace_back(DeadAlias{stitch.mapped, stitch.reservation});
+  const bool is_unused = stitch.block == nullptr;
+  if (is_unused) withhold(stitch);
+  stitch.pieces[pieces].range.bytes = from - stitch.pieces[pieces].range.address;
+  stitch.pieces.resize(stitch.pieces[pieces].range.empty() ? pieces : pieces + 1);
+  if (stitch.pieces.empty()) {
+    STRATA_ASSERT(is_unused);
+    dead.last_use = std::move(stitch.last_use);
+    stitches_.erase(key_of(stitch));
+    return;
+  }
+  stitch.mapped.bytes = stitch.start - stitch.mapped.address;
+  stitch.mappings = 0;
+  for (const Piece& piece : stitch.pieces) {
+    stitch.mapped.bytes += piece.range.bytes;
+    stitch.mappings += table_.count_handles(table_.covering(piece.range));
+  }
+  dead.mapped = {stitch.mapped.end(), dead.mapped.end() - stitch.mapped.end()};
+  STRATA_ASSERT(is_unused || stitch.block->bytes <= stitch.bytes());
+  if (is_unused) add_unused(stitch);
+}
+
+// The pieces of a withheld stitch are set aside, so none of them is among `handles`.
+void Stitches::cut_short_of(const std::vector<Piece>& handles) {
+  const auto end_of = [](const Piece& piece) { return piece.range.end(); };
+  for (auto entry = stitches_.begin(); entry != stitches_.end();) {
+    Stitch& stitch = entry++->second;
+    for (std::size_t index = 0; index < stitch.pieces.size(); ++index) {
+      const Range piece = stitch.pieces[index].range;
+      const auto next = std::ranges::upper_bound(handles, piece.address, {}, end_of);
+      if (next == handles.end() || next->range.address >= piece.end()) continue;
+      cut(stitch, index, std::max(piece.address, next->range.address));
+      break;
+    }
+  }
+}
+
+void Stitches::unmap_dead_aliases(BiasedLock::Guard& guard) {
+  if (dead_.empty()) return;
+  DeadAliases mine = std::exchange(dead_, {});
   try {
     const BiasedLock::Unlocked unlocked(guard);
-    mapped = source_.map_handles(range.address, handles, users);
+    for (; !mine.empty(); mine.pop_front()) {
+      if (!mine.front().mapped.empty()) source_.unmap(mine.front().mapped);
+    }
   } catch (...) {
-    withheld_.erase(range.address);
+    dead_.splice(dead_.end(), mine);
     throw;
   }
-  withheld_.erase(range.address);
-  if (!mapped) return;
-  stitches_.merge(added);
-  ++spent_.at(index(budget)).stitches;
-  spent_.at(index(budget)).mappings += handles.size();
 }
 
-// A block always covers a prefix of its stitch. Work that could touch anything past an idle handle
-// would have covered that handle too, so there is none.
-void Stitches::cut_short_of(Range handles) {
-  for (auto entry = stitches_.begin(); entry != stitches_.end();) {
-    Stitch& stitch = entry->second;
-    Spent& spent = spent_.at(index(stitch.budget));
-    std::size_t kept = 0;
-    for (const Range piece : stitch.pieces) {
-      if (piece.address < handles.end() && handles.address < piece.end()) {
-        kept += overlap_of(piece, handles).address - piece.address;
-        break;
-      }
-      kept += piece.bytes;
-    }
-    STRATA_ASSERT(stitch.block == nullptr || stitch.block->bytes <= kept);
-    if (kept < stitch.bytes) withheld_[entry->first + kept] = {stitch.bytes - kept};
-    while (stitch.bytes > kept) {
-      Range& last = stitch.pieces.back();
-      const std::size_t cut = std::min(last.bytes, stitch.bytes - kept);
-      last.bytes -= cut;
-      stitch.bytes -= cut;
-      spent.mappings -= table_.count_handles({last.end(), cut});
-      if (last.empty()) stitch.pieces.pop_back();
-    }
-    if (kept == 0) --spent.stitches;
-    entry = kept == 0 ? stitches_.erase(entry) : std::next(entry);
-  }
-}
-
-std::vector<Range> Stitches::begin_unmapping() {
-  std::vector<Range> aliases;
-  aliases.reserve(withheld_.size());
-  for (auto& [address, withheld] : withheld_) {
-    if (!std::exchange(withheld.in_driver, true)) aliases.push_back({address, withheld.bytes});
-  }
-  return aliases;
-}
-
-void Stitches::end_unmapping(Range alias, bool unmapped) {
-  if (unmapped) {
-    withheld_.erase(alias.address);
-  } else {
-    withheld_.at(alias.address).in_driver = false;
-  }
+const Stitch* Stitches::at(Address address) const {
+  const auto above = stitches_.upper_bound(address);
+  if (above == stitches_.begin()) return nullptr;
+  const Stitch& stitch = std::prev(above)->second;
+  return stitch.reservation->range().contains(address) ? &stitch : nullptr;
 }
 
 std::vector<Range> Stitches::usable_ranges() const {
   std::vector<Range> ranges;
-  for (const auto& [address, stitch] : stitches_) ranges.push_back({address, stitch.bytes});
+  for (const auto& [key, stitch] : stitches_) {
+    if (!stitch.mapped.empty()) ranges.push_back(stitch.mapped);
+  }
   return ranges;
 }
 
 std::vector<Range> Stitches::mapped_ranges() const {
   std::vector<Range> ranges = usable_ranges();
-  for (const auto& [address, withheld] : withheld_) ranges.push_back({address, withheld.bytes});
+  for (const DeadAlias& dead : dead_) {
+    if (!dead.mapped.empty()) ranges.push_back(dead.mapped);
+  }
   return ranges;
-}
-
-Block* Stitches::block_at(Address address) const {
-  const auto above = stitches_.upper_bound(address);
-  if (above == stitches_.begin()) return nullptr;
-  Block* block = std::prev(above)->second.block;
-  return block != nullptr && block->range().contains(address) ? block : nullptr;
 }
 
 }  // namespace strata::detail

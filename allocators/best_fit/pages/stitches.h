@@ -4,96 +4,115 @@
 // therefore use it at once, as it could at the old address. While a stitch is in use its pieces are
 // taken out of the heap, so no page ever has two users.
 //
-// A stitch outlives its block, and serves any later request that finds its leading pieces free. A
-// repeating workload soon makes no driver call. The number of mappings is capped, which caps the
-// time that a workload with no pattern can waste here. The heap's lock protects all this.
+// Each stitch has addresses of its own from the driver, so no pattern of blocks can leave a request
+// without a place. It outlives its block, and serves any later request that finds its leading
+// pieces free, so repeating work soon makes no driver call. Those that go unused are evicted.
+//
+// A block always starts where its stitch does. So each use of a stitch comes after all its earlier
+// ones, and work that could touch anything past an idle handle would have covered that handle too.
+//
+// The heap's lock protects all this. Calls that are given its guard drop it around the driver.
 #pragma once
 
-#include <array>
+#include <list>
 #include <map>
 #include <vector>
 
 #include "allocators/best_fit/backing.h"
-#include "allocators/best_fit/pages/page_table.h"
+#include "allocators/best_fit/pages/pieces.h"
 
 namespace strata::detail {
 
-/// Adjacent whole handles that lie in free blocks.
-struct Piece {
-  Block* first = nullptr;  ///< The block in which they start, or one before it.
-  Range handles;
-};
+struct Stitch {
+  std::shared_ptr<PageSource::Reservation> reservation;
+  Range mapped;
+  Address start = 0;  ///< Of its blocks. It lies in the first handle.
+  /// What lies under it from `start` on. Each `first` is only a hint, and may be out of date.
+  std::vector<Piece> pieces{};
+  std::size_t mappings = 0;
 
-std::size_t total_bytes(const std::vector<Piece>& pieces);
+  std::uint64_t born = 0;  ///< On a clock that counts the uses of all stitches, as is the next.
+  std::uint64_t used = 0;
+  LastUse last_use{};
+  Block* block = nullptr;       ///< Set while it is in use.
+  std::vector<Block*> taken{};  ///< Likewise.
+
+  /// The largest block that it can hold.
+  [[nodiscard]] std::size_t bytes() const { return mapped.end() - start; }
+};
 
 class Stitches {
  public:
-  Stitches(const PageSource& source, const PageTable& table) : source_(source), table_(table) {}
+  /// Addresses that are in no stitch any more, and are still mapped.
+  struct DeadAlias {
+    Range mapped;
+    std::shared_ptr<PageSource::Reservation> reservation;
+    LastUse last_use{};  ///< It is over, and is only here to be let go of with no lock held.
+  };
+  using DeadAliases = std::list<DeadAlias>;
 
-  void use_addresses(Range aliases) { addresses_ = aliases; }
+  /// `home` finds the first block of the heap's segment that holds an address.
+  Stitches(const PageSource& source, const PageTable& table, std::function<Block*(Address)> home)
+      : source_(source), table_(table), home_(std::move(home)) {}
 
-  /// A block of `bytes` over a known stitch whose pieces are on `own` or the idle list, or null.
-  /// At least `least_owned` bytes of it are in pieces that lie wholly on `own`.
-  Block* reuse(HeapParts heap, const FreeList& own, std::size_t bytes, std::size_t least_owned = 0);
-  /// Ends a block that came from reuse(), and returns its pieces for the caller to free.
-  std::vector<Block*> dissolve(BlockList& blocks, Block* block);
-  /// The block of the stitch in use that holds `address`, or null.
-  [[nodiscard]] Block* block_at(Address address) const;
+  /// A block over the oldest known stitch whose leading pieces are usable, or null. At least
+  /// `least_owned` bytes of it are on the placement's own list.
+  Block* reuse(HeapParts heap, const Placement& placement, const Usable& usable,
+               std::size_t least_owned = 0);
+  /// The longest stitch that is usable throughout, and has addresses to grow into `placement`.
+  /// Its pieces' hints are then up to date.
+  Stitch* extendable(HeapParts heap, const Placement& placement, const Usable& usable);
 
-  /// Whole handles on the two lists, which may be the same, that add up to `bytes`, or to as much
-  /// as there is.
-  [[nodiscard]] std::vector<Piece> gather(const FreeList& idle, const FreeList& own,
-                                          std::size_t bytes) const;
-  [[nodiscard]] bool has_room_for(StitchBudget budget, const std::vector<Piece>& pieces,
-                                  std::size_t bytes) const;
-  /// Maps a new stitch for reuse() to find, with the lock dropped. The caller has set its pieces
-  /// aside. Does nothing if the driver has no memory for it.
-  void add(BiasedLock::Guard& guard, StitchBudget budget, const std::vector<Piece>& pieces,
-           const PageSource::Devices& devices);
+  /// Reserves addresses for a stitch that has nothing mapped yet. Null if there are none.
+  Stitch* create(BiasedLock::Guard& guard, const Placement& placement);
+  /// Keeps a stitch from reuse and eviction, as create() does, until take() or abandon().
+  void withhold(Stitch& stitch);
+  /// Maps pieces, which the caller has set aside, at the end of a withheld stitch. False if the
+  /// driver has no memory for that.
+  bool extend(BiasedLock::Guard& guard, Stitch& stitch, const std::vector<Piece>& pieces,
+              const Placement& placement, const PageSource::Devices& devices);
+  /// Makes a block of `bytes` over a withheld stitch, whose leading pieces are free.
+  Block* take(HeapParts heap, Stitch& stitch, std::size_t bytes);
+  void abandon(Stitch& stitch);
 
-  /// Cuts each stitch short of `handles`, which are idle and about to be unmapped. The tails that
-  /// are cut off stay mapped, as dead aliases.
-  void cut_short_of(Range handles);
-  /// The dead aliases that nobody is unmapping yet. The caller does, and reports on each.
-  std::vector<Range> begin_unmapping();
-  void end_unmapping(Range alias, bool unmapped);
+  /// Ends a stitched block, and returns its pieces for the caller to free.
+  std::vector<Block*> dissolve(BlockList& blocks, Block* block, LastUse& last_use);
 
+  /// Whether so many are unused that the oldest should go.
+  [[nodiscard]] bool are_too_many() const;
+  /// Looks at the `count` that were used longest ago, and drops those that no work can touch.
+  void evict(BiasedLock::Guard& guard, std::size_t count);
+  /// Cuts each stitch short of `handles`, which are idle, in address order and about to be unmapped.
+  void cut_short_of(const std::vector<Piece>& handles);
+  /// Unmaps what has been evicted, abandoned or cut off.
+  void unmap_dead_aliases(BiasedLock::Guard& guard);
+
+  /// The stitch whose addresses hold `address`, or null.
+  [[nodiscard]] const Stitch* at(Address address) const;
   [[nodiscard]] std::vector<Range> usable_ranges() const;
   /// The dead aliases too.
   [[nodiscard]] std::vector<Range> mapped_ranges() const;
 
-  /// No two ranges overlap, pieces are whole mapped handles, and the budgets add up. Adds the
-  /// stitched blocks to `census`, and returns their bytes.
+  /// Pieces are mapped and meet at the edges of handles, and the totals add up. Adds the stitched
+  /// blocks to `census`, and returns their bytes.
   std::size_t check_invariants(const BlockList& blocks, Census& census) const;
 
  private:
-  struct Spent {
-    std::size_t stitches = 0;
-    std::size_t mappings = 0;
-    bool operator==(const Spent&) const = default;
-  };
-  struct Stitch {
-    StitchBudget budget = StitchBudget::kRegular;
-    std::vector<Range> pieces;
-    std::size_t bytes = 0;
-    Block* block = nullptr;     // Set while the stitch is in use.
-    std::vector<Block*> taken;  // Likewise.
-  };
-  /// Addresses that are in no stitch, and that a new one must not have yet.
-  struct Withheld {
-    std::size_t bytes = 0;
-    bool in_driver = false;  // A thread is mapping or unmapping them. Otherwise it is a dead alias.
-  };
-
-  static std::size_t index(StitchBudget budget) { return static_cast<std::size_t>(budget); }
-  [[nodiscard]] Address next_address() const;
+  Block* locate(HeapParts heap, Piece& piece) const;
+  /// How many of a stitch's first `bytes` are on `usable.own`, if all of them are usable.
+  std::optional<std::size_t> owned_if_usable(HeapParts heap, Stitch& stitch, std::size_t bytes,
+                                             const Usable& usable) const;
+  void add_unused(Stitch& stitch);
+  void cut(Stitch& stitch, std::size_t pieces, Address from);
 
   const PageSource& source_;
   const PageTable& table_;
-  Range addresses_;
-  std::map<Address, Stitch> stitches_;  // Oldest first.
-  std::map<Address, Withheld> withheld_;
-  std::array<Spent, 2> spent_;
+  const std::function<Block*(Address)> home_;
+  std::map<Address, Stitch> stitches_;  // By their reservations.
+  std::vector<Stitch*> unused_;         // Oldest first. It has capacity for all.
+  std::size_t unused_mappings_ = 0;
+  std::uint64_t clock_ = 0;
+  DeadAliases dead_;
 };
 
 }  // namespace strata::detail

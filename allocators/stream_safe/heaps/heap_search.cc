@@ -5,12 +5,6 @@
 namespace strata::detail {
 namespace {
 
-constexpr std::size_t kStitchAlignment = 4 * kKiB;  // No device has smaller pages.
-
-bool fits(const Block& block, const Need& need) {
-  return round_up(block.address, need.alignment) + need.bytes <= block.range().end();
-}
-
 /// Improves on `best` with the runs of `usable` blocks that pass through `seeds`.
 template <typename Usable>
 void keep_tightest_run(Run& best, const FreeList& seeds, std::size_t bytes, Usable usable) {
@@ -37,6 +31,7 @@ HeapSearch::HeapSearch(StreamHeap& heap, const Need& need)
       need_(need),
       padded_(padded(need.bytes, need.alignment)),
       own_(heap.list_of(need.own)),
+      placement_(heap.placement_of(need)),
       guard_(heap.lock()) {
   heap_.check_now_and_then();
   if (need.own != nullptr) visiting_own_.emplace(need.own->visitors);
@@ -47,48 +42,62 @@ Taken HeapSearch::take(Reach reach) {
   const FreeList& idle = blocks.idle();
   const bool anywhere = reach == Reach::kAnywhere;
   const bool may_decline = reach == Reach::kUnlessBetterMayCome;
-  const auto usable = [&](const Block& block) {
-    return (block.free_list == &own_ || block.free_list == &idle) &&
-           (anywhere || !heap_.is_kept_whole(block, padded_));
-  };
   // A block that an equal request has freed is aligned already, and has no room for the padding.
-  Block* block = blocks.find(round_up(need_.bytes, kMinAlignment), own_, streams_overlap());
-  if (block != nullptr && !fits(*block, need_)) block = blocks.find(padded_, own_);
-  if (block != nullptr && usable(*block) &&
-      !(may_decline && heap_.prefers_own(*block, padded_, need_.own))) {
+  Block* block = blocks.find(placement_.bytes, own_, streams_overlap());
+  if (block != nullptr && !placement_.fits_in(block->range())) block = blocks.find(padded_, own_);
+  if (block == nullptr) block = blocks.find_further(placement_);
+  if (block != nullptr && !(may_decline && heap_.prefers_own(*block, padded_, need_.own))) {
     const Run run = heap_.run_around(block, need_.own);
     if (may_decline && heap_.should_collect_first(*block, run)) return {};
-    return heap_.hand_out(need_, run);
+    return take_from(run);
   }
+  // The search for a run reads every block, and this reads only the stitches.
+  if (may_decline && !streams_overlap()) {
+    if (const Taken taken = take_known_stitch()) return taken;
+  }
+  const auto usable = [&](const Block& other) {
+    return (other.free_list == &own_ || other.free_list == &idle) &&
+           blocks.admits(other, placement_);
+  };
   Run best;
   const bool has_unmerged_neighbours = !idle.empty() || own_.merge_from > 0;
   if (need_.own != nullptr && (has_unmerged_neighbours || anywhere)) {
     keep_tightest_run(best, own_, padded_, usable);
   }
   if (anywhere) keep_tightest_run(best, idle, padded_, usable);
-  return heap_.hand_out(need_, best);
+  return take_from(best);
 }
 
 Taken HeapSearch::take_own_first() {
   if (heap_.may_stitch_own(need_.bytes, need_.own)) {
-    if (const Taken taken = stitch(StitchRequest::Kind::kOwnPages, 0)) return taken;
+    if (const Taken taken = stitch(StitchKind::kOwnPages)) return taken;
   }
   const Taken plain = take();
   if (need_.own != nullptr) need_.own->unstitchable_bytes = plain ? own_.bytes() : 0;
-  if (plain) return plain;
-  if (const Taken taken = take_known_stitch()) return taken;
-  return own_.bytes() >= need_.bytes ? take_new_stitch(0) : Taken{};
+  return plain ? plain : take_known_stitch();
 }
 
-Taken HeapSearch::stitch(StitchRequest::Kind kind, std::size_t target) {
-  if (need_.cache != nullptr || need_.alignment > kStitchAlignment) return {};
-  const StitchBudget budget = streams_overlap() ? StitchBudget::kIrregular : StitchBudget::kRegular;
-  Block* block = heap_.heap_.take_stitched(guard_, {kind, need_.bytes, own_, target, budget});
-  if (block == nullptr) return {};
-  heap_.pace_.note_served(own_);
-  block->set(BlockState::kLiveSlowFree, need_.bytes);  // So that its free unstitches it.
-  heap_.table().insert(block);
-  return {block->range()};
+Taken HeapSearch::stitch(StitchKind kind) {
+  return heap_.hand_out(need_, heap_.heap_.take_stitched(guard_, placement_, kind));
+}
+
+bool HeapSearch::has_own_pages_to_trade() const {
+  if (need_.own == nullptr || !heap_.backing().grows_in_place()) return false;
+  const Block* large = own_.best_fit(tuning::kLargestOnSinglePages, 1, Zone::kLarge);
+  return large != nullptr && !heap_.heap_.admits(*large, placement_);
+}
+
+// While streams overlap, what the others have yet to finish with is as good as taken.
+std::size_t HeapSearch::target() {
+  std::size_t peak = heap_.peak_with(need_.bytes);
+  if (heap_.policy_.tight && heap_.backing().grows_in_place()) {
+    return peak + peak / tuning::kTightSlackDivisor + tuning::kTightSlackBytes;
+  }
+  if (streams_overlap() && need_.own != nullptr) {
+    const std::size_t needed = grown_bytes() - own_.bytes() - heap_.heap_.idle().bytes();
+    peak = heap_.peak_with_overlap_ = std::max({peak, needed, heap_.peak_with_overlap_});
+  }
+  return peak + heap_.backing().slack_above(peak);
 }
 
 const std::shared_ptr<Timeline>* HeapSearch::awaited_by(const Block& block) const {
@@ -103,7 +112,8 @@ Address HeapSearch::choose_run_to_wait_for(CanOrder can_order) {
   STRATA_ASSERT(need_.own != nullptr && waits_.empty());
   const auto usable = [&](const Block& block) {
     const auto* timeline = awaited_by(block);
-    return timeline == nullptr || can_order(**timeline, block.epoch());
+    return heap_.heap_.admits(block, placement_) &&
+           (timeline == nullptr || can_order(**timeline, block.epoch()));
   };
   Run best;
   heap_.collector_.for_each(
@@ -126,10 +136,13 @@ Taken HeapSearch::take_after_waits(Address start) {
            });
   };
   Block* first = heap_.block_at(start);
-  if (first == nullptr || !first->is_free() || !usable(*first)) return {};
+  if (first == nullptr || !first->is_free() || !usable(*first) ||
+      !heap_.heap_.admits(*first, placement_)) {
+    return {};
+  }
   const Run run = Run::around(first, usable);
   if (run.bytes < padded_) return {};
-  Taken taken = heap_.hand_out(need_, run);
+  Taken taken = take_from(run);
   taken.epoch = need_.own->timeline->now();  // Its next fence comes after the waits.
   return taken;
 }
@@ -160,14 +173,8 @@ Taken HeapSearch::take_after_device(StreamHandle stream) {
 }
 
 Taken HeapSearch::grow(Growth growth) {
-  growth.own = &own_;
-  if (need_.alignment > kMinAlignment && need_.alignment <= heap_.policy_.segment_alignment) {
-    growth.bytes = need_.bytes;
-    const Run run = heap_.heap_.grow(guard_, growth);
-    if (run.first == nullptr || fits(*run.first, need_)) return heap_.hand_out(need_, run);
-  }
-  growth.bytes = need_.bytes + need_.alignment - kMinAlignment;
-  return heap_.hand_out(need_, heap_.heap_.grow(guard_, growth));
+  growth.expected_alignment = heap_.policy_.segment_alignment;
+  return heap_.hand_out(need_, heap_.heap_.grow(guard_, placement_, growth));
 }
 
 void HeapSearch::collect_some() {

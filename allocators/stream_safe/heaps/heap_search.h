@@ -17,15 +17,13 @@ class HeapSearch {
   Taken take() { return take(Reach::kUsual); }
   /// Gives up where collecting or take_own_first() would find a better place.
   Taken take_unless_collecting_helps() { return take(Reach::kUnlessBetterMayCome); }
-  /// With no bound on the search, and from segments that are otherwise kept whole.
+  /// With no bound on the search.
   Taken take_anywhere() { return take(Reach::kAnywhere); }
   /// For when streams overlap: joins or stitches the caller's own blocks, and disturbs no other's.
   Taken take_own_first();
 
   // From scattered own and idle pages.
-  Taken take_known_stitch() { return stitch(StitchRequest::Kind::kKnown, 0); }
-  /// Only where plain growth would take the heap past `target`.
-  Taken take_new_stitch(std::size_t target) { return stitch(StitchRequest::Kind::kToSave, target); }
+  Taken take_known_stitch() { return stitch(StitchKind::kKnown); }
 
   // From other streams' blocks too. The caller has a stream.
   /// Makes `stream` wait on the GPU for their fences.
@@ -34,11 +32,15 @@ class HeapSearch {
   Taken take_after_device(StreamHandle stream);
 
   BestFit::GrowthTurn take_turn() { return {heap_.heap_, guard_}; }
-  /// `growth.bytes` and `growth.own` are filled in from the need.
+  /// Past its target, this stitches rather than adds memory.
   Taken grow(Growth growth);
 
   /// Collects a few other streams' finished blocks.
   void collect_some();
+  void collect_own() { heap_.collector_.collect(guard_, *need_.own); }
+  /// Whether the caller's own list has pages that the need may have only once they are idle, by way
+  /// of the driver.
+  [[nodiscard]] bool has_own_pages_to_trade() const;
 
   [[nodiscard]] bool streams_overlap() const { return heap_.streams_overlap_; }
   [[nodiscard]] bool has_chunks() const { return !heap_.chunks_.empty(); }
@@ -46,10 +48,8 @@ class HeapSearch {
   [[nodiscard]] std::size_t grown_bytes() const {
     return heap_.backing().held_bytes() + need_.bytes;
   }
-  /// The held bytes that would be a `divisor`-th above the peak, once the need is met.
-  [[nodiscard]] std::size_t target(std::size_t divisor) const {
-    return heap_.target_for(need_.bytes, divisor);
-  }
+  /// The most that the heap should hold once the need is met.
+  std::size_t target();
 
   BiasedLock::Unlocked unlock() { return BiasedLock::Unlocked(guard_); }
 
@@ -57,7 +57,8 @@ class HeapSearch {
   enum class Reach : std::uint8_t { kUnlessBetterMayCome, kUsual, kAnywhere };
 
   Taken take(Reach reach);
-  Taken stitch(StitchRequest::Kind kind, std::size_t target);
+  Taken take_from(Run run) { return heap_.hand_out(need_, heap_.heap_.take(run, placement_)); }
+  Taken stitch(StitchKind kind);
   /// The timeline that a free block waits for, or null if the caller can have it now.
   [[nodiscard]] const std::shared_ptr<Timeline>* awaited_by(const Block& block) const;
   template <typename CanOrder>
@@ -68,6 +69,7 @@ class HeapSearch {
   const Need& need_;
   const std::size_t padded_;
   FreeList& own_;
+  const Placement placement_;
   std::vector<Wait> waits_;  // Before the guard, so that its timelines go after the lock.
   BiasedLock::Guard guard_;
   std::optional<ScopedCount<unsigned>> visiting_own_;

@@ -4,8 +4,12 @@
 
 namespace strata::detail {
 
-StreamCache::StreamCache(const Timeline& stream, bool tight)
-    : largest_binned_(tight ? 0 : tuning::kLargestBinned), timeline_(stream), tight_(tight) {
+StreamCache::StreamCache(const Timeline& stream, StreamHeap& heap, StreamFreeList* list, bool tight)
+    : largest_binned_(tight ? 0 : tuning::kLargestBinned),
+      timeline_(stream),
+      heap_(heap),
+      list_(list),
+      tight_(tight) {
   set_chunk_bytes(0);
 }
 
@@ -46,9 +50,8 @@ void* StreamCache::allocate(std::size_t bytes, std::size_t alignment) {
   return free == nullptr ? nullptr : cut_aligned(free, bytes, alignment);
 }
 
-std::size_t StreamCache::chunk_bytes_for(std::size_t bytes, std::size_t alignment, bool exact) {
+std::size_t StreamCache::chunk_bytes_for(std::size_t bytes, std::size_t alignment) {
   const std::size_t least = padded(block_bytes_for(bytes), alignment);
-  if (exact) return least;
   const BiasedLock::Guard guard(lock_);
   const std::size_t wish =
       std::max({tuning::kSmallestChunk, chunk_bytes_ / 2, least * tuning::kBlocksPerChunk});
@@ -56,12 +59,11 @@ std::size_t StreamCache::chunk_bytes_for(std::size_t bytes, std::size_t alignmen
                                   tight_ ? tuning::kLargestTightChunk : tuning::kLargestChunk));
 }
 
-void* StreamCache::allocate_from(Origin origin, Taken chunk, std::size_t bytes,
-                                 std::size_t alignment) {
+void* StreamCache::allocate_from(Taken chunk, std::size_t bytes, std::size_t alignment) {
   const BiasedLock::Guard guard(lock_);
   Block* block = blocks_.add_free(blocks_.add_segment(chunk.range), free_, 0);
   STRATA_ASSERT(!chunks_.contains(block->address));
-  chunks_[block->address] = {block, block->bytes, origin};
+  chunks_[block->address] = {block, block->bytes};
   chunk_hull_.include(chunk.range);
   set_chunk_bytes(chunk_bytes_ + block->bytes);
   last_use_ = std::max(last_use_, chunk.epoch);
@@ -111,11 +113,11 @@ void StreamCache::keep_or_return(Block* chunk) {
 void StreamCache::return_chunk(Block* chunk) {
   const Address address = chunk->address;
   if (spare_ == chunk) spare_ = nullptr;
-  const Origin origin = chunks_.extract(address).mapped().origin;
+  chunks_.erase(address);
   set_chunk_bytes(chunk_bytes_ - chunk->bytes);
   free_.remove(chunk);
   blocks_.remove_segment(chunk);
-  origin.heap->return_chunk(address, origin.list, last_use_);
+  heap_.return_chunk(address, list_, last_use_);
 }
 
 void StreamCache::set_chunk_bytes(std::size_t bytes) {

@@ -15,14 +15,9 @@ namespace strata::detail {
 
 class StreamCache final : public BlockOwner {
  public:
-  /// Where a chunk came from, and the stream's free list there.
-  struct Origin {
-    StreamHeap* heap = nullptr;
-    StreamFreeList* list = nullptr;
-  };
-
-  /// With `tight` there are no bins and no spare chunk, and chunks stay small.
-  StreamCache(const Timeline& stream, bool tight);
+  /// With `tight` there are no bins and no spare chunk, and chunks stay small. `list` is the stream's in
+  /// `heap`, or null for the idle cache.
+  StreamCache(const Timeline& stream, StreamHeap& heap, StreamFreeList* list, bool tight);
 
   /// The fast paths. They return null and 0 for whatever they cannot do at once. `bytes` is not 0.
   void* try_allocate(std::size_t bytes, ThreadRecord& me) {
@@ -58,9 +53,9 @@ class StreamCache final : public BlockOwner {
   /// Empties the bins if it must. Null means that a new chunk is needed.
   void* allocate(std::size_t bytes, std::size_t alignment);
 
-  /// The size of chunk to ask the heap for. With `exact`, the least that will do.
-  std::size_t chunk_bytes_for(std::size_t bytes, std::size_t alignment, bool exact);
-  void* allocate_from(Origin origin, Taken chunk, std::size_t bytes, std::size_t alignment);
+  /// The size of chunk to ask the heap for.
+  std::size_t chunk_bytes_for(std::size_t bytes, std::size_t alignment);
+  void* allocate_from(Taken chunk, std::size_t bytes, std::size_t alignment);
 
   /// `user` is null or this cache's own stream.
   void put_back(Block* block, StreamFreeList* user) override;
@@ -76,7 +71,6 @@ class StreamCache final : public BlockOwner {
   struct Chunk {
     Block* first = nullptr;
     std::size_t bytes = 0;
-    Origin origin;
   };
 
   using Scale = SizeScale<tuning::kBinClassBits>;
@@ -135,6 +129,8 @@ class StreamCache final : public BlockOwner {
   std::array<Block*, kBins> bins_{};
   unsigned next_victim_ = 0;
 
+  StreamHeap& heap_;
+  StreamFreeList* const list_;
   BlockList blocks_;
   FreeList free_;
   std::map<Address, Chunk> chunks_;

@@ -28,7 +28,8 @@ bool StreamHeap::should_collect_first(const Block& block, Run run) {
 void* StreamHeap::allocate_in_run(Block* block, std::size_t bytes, StreamFreeList* own) {
   const Run run = run_around(block, own);
   if (should_collect_first(*block, run)) return nullptr;
-  return pointer_to(hand_out({bytes, kMinAlignment, own}, run).range.address);
+  const Need need{bytes, kMinAlignment, own};
+  return pointer_to(hand_out(need, heap_.take(run, placement_of(need))).range.address);
 }
 
 // An attempt reads all the free blocks, so after a vain one the list has to change first.
@@ -37,27 +38,23 @@ bool StreamHeap::may_stitch_own(std::size_t bytes, const StreamFreeList* own) co
   const std::size_t held = own->bytes();
   const std::size_t change =
       std::max(held, own->unstitchable_bytes) - std::min(held, own->unstitchable_bytes);
-  return std::min(held, change) >= bytes / tuning::kOwnStitchShareDivisor && backing().can_stitch();
+  return std::min(held, change) >= bytes / tuning::kOwnStitchShareDivisor &&
+         backing().grows_in_place();
 }
 
-Taken StreamHeap::hand_out(const Need& need, Run run) {
-  if (run.first == nullptr) return {};
+Taken StreamHeap::hand_out(const Need& need, Block* block) {
+  if (block == nullptr) return {};
   pace_.note_served(list_of(need.own));
-  Block* block = heap_.take(run, round_up(need.bytes, kMinAlignment), need.alignment);
   const Taken taken{block->range(), block->epoch()};
   if (need.cache != nullptr) {
     block->set(BlockState::kChunk);
     chunks_[block->address] = {block, need.cache};
   } else {
-    block->set(BlockState::kLive, need.bytes);
+    const bool is_stitched = block->state() == BlockState::kLiveSlowFree;
+    block->set(is_stitched ? BlockState::kLiveSlowFree : BlockState::kLive, need.bytes);
     heap_.table().insert(block);
   }
   return taken;
-}
-
-std::size_t StreamHeap::target_for(std::size_t bytes, std::size_t divisor) const {
-  const std::size_t peak = std::max(heap_.peak_taken_bytes(), heap_.taken_bytes() + bytes);
-  return peak + peak / divisor;
 }
 
 void StreamHeap::note_free(StreamFreeList* own, const Block& merged) {
@@ -66,10 +63,12 @@ void StreamHeap::note_free(StreamFreeList* own, const Block& merged) {
 }
 
 void StreamHeap::put_back(Block* block, StreamFreeList* user) {
+  LastUse last_use;  // Before the guard, so that the one it is swapped for goes after the lock.
   const BiasedLock::Guard guard(lock());
   STRATA_ASSERT(block->state() == BlockState::kDeferred);
   const Epoch epoch = now(user);
-  const std::vector<Block*> pieces = heap_.unstitch(block);
+  if (user != nullptr && !backing().surely_holds(block->address)) last_use = {user->timeline, epoch};
+  const std::vector<Block*> pieces = heap_.unstitch(block, last_use);
   if (pieces.empty()) add_free(block, user, epoch);
   for (Block* piece : pieces) add_free(piece, user, epoch);
 }
@@ -93,15 +92,15 @@ std::shared_ptr<BlockOwner> StreamHeap::owner_of(Address address) {
     const Chunk& chunk = std::prev(above)->second;
     if (chunk.block->range().contains(address)) return chunk.cache;
   }
-  if (!backing().grows_in_place() && backing().segment_of(address) == nullptr) return nullptr;
+  if (!backing().holds(address)) return nullptr;
   return {std::shared_ptr<void>(), this};
 }
 
 bool StreamHeap::holds(Address address) {
   if (!backing().may_hold(address)) return false;
-  if (backing().grows_in_place()) return true;
+  if (backing().surely_holds(address)) return true;
   const BiasedLock::Guard guard(lock());
-  return backing().segment_of(address) != nullptr;
+  return backing().holds(address);
 }
 
 void StreamHeap::add_list(StreamFreeList& list) {
@@ -145,18 +144,25 @@ std::size_t StreamHeap::shrink(Shrinkage shrinkage) {
   if (shrinkage.bytes == SIZE_MAX) {
     const BiasedLock::Guard guard(lock());
     streams_overlap_ = false;
+    peak_with_overlap_ = 0;
   }
   return heap_.shrink(shrinkage);
 }
 
-void StreamHeap::release_outgrown(std::size_t below, std::size_t coming) {
-  std::size_t excess = 0;
+void StreamHeap::release_surplus(std::size_t coming) {
+  std::size_t surplus = 0;
   {
     const BiasedLock::Guard guard(lock());
     const std::size_t held = backing().held_bytes() + coming;
-    excess = held - std::min(held, target_for(coming, tuning::kSegmentSlackDivisor));
+    const std::size_t peak = peak_with(coming);
+    surplus = held - std::min(held, peak + backing().slack_above(peak));
   }
-  if (excess > 0) heap_.shrink({excess, below});
+  if (surplus > 0) heap_.shrink({.bytes = surplus, .is_surplus = true});
+}
+
+bool StreamHeap::can_grow_for_chunk() {
+  const BiasedLock::Guard guard(lock());
+  return heap_.can_grow_for_chunk();
 }
 
 void StreamHeap::add_usage(PoolUsage& usage) {

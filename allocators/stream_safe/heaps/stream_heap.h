@@ -26,6 +26,7 @@ struct Need {
   StreamFreeList* own = nullptr;
   /// If set, the block becomes a chunk of this cache's rather than the user's.
   std::shared_ptr<BlockOwner> cache{};
+  bool last_resort = false;  ///< See Placement.
 };
 
 struct Taken {
@@ -36,9 +37,6 @@ struct Taken {
 
 struct HeapPolicy {
   bool tight = false;
-  /// An idle segment above this size is not cut for a much smaller request, so that it can still be
-  /// released.
-  std::size_t keep_whole_above = SIZE_MAX;
   /// What new segments are expected to have. Padding a request for it could cost a whole granule.
   std::size_t segment_alignment = kMinAlignment;
 };
@@ -54,9 +52,7 @@ class StreamHeap final : public BlockOwner {
     const BiasedLock::Guard guard(heap_.lock(), me);
     check_now_and_then();
     Block* block = heap_.find(rounded, list_of(own), streams_overlap_);
-    if (block == nullptr || is_kept_whole(*block, rounded) || prefers_own(*block, rounded, own)) {
-      return nullptr;
-    }
+    if (block == nullptr || prefers_own(*block, rounded, own)) return nullptr;
     if (block->before->is_free()) return allocate_in_run(block, bytes, own);
     pace_.note_served(list_of(own));
     heap_.take(block, rounded)->set(BlockState::kLive, bytes);
@@ -97,9 +93,10 @@ class StreamHeap final : public BlockOwner {
 
   /// Returns idle memory to the source.
   std::size_t shrink(Shrinkage shrinkage);
-  /// Releases idle segments under `below` bytes, as far as the heap would pass its peak use by much
-  /// once `coming` bytes more are added and taken.
-  void release_outgrown(std::size_t below, std::size_t coming);
+  /// Releases idle segments, as far as the heap would pass its peak use by more than its slack once
+  /// `coming` bytes more are added and taken.
+  void release_surplus(std::size_t coming);
+  bool can_grow_for_chunk();
   void share_with(int peer) { heap_.share_with(peer); }
   void add_usage(PoolUsage& usage);
   [[nodiscard]] const Backing& backing() const { return heap_.backing(); }
@@ -118,11 +115,6 @@ class StreamHeap final : public BlockOwner {
   FreeList& list_of(StreamFreeList* own) { return own != nullptr ? *own : heap_.idle(); }
   static Epoch now(const StreamFreeList* own) { return own != nullptr ? own->timeline->now() : 0; }
 
-  [[nodiscard]] bool is_kept_whole(const Block& block, std::size_t bytes) const {
-    return block.bytes > policy_.keep_whole_above &&
-           block.bytes / tuning::kKeptWholeRatio > bytes && block.fills_segment();
-  }
-
   /// Whether a stitch of the caller's own pages might spare this idle block.
   [[nodiscard]] bool prefers_own(const Block& block, std::size_t bytes,
                                  const StreamFreeList* own) const {
@@ -139,9 +131,16 @@ class StreamHeap final : public BlockOwner {
   void* allocate_in_run(Block* block, std::size_t bytes, StreamFreeList* own);
   Run run_around(Block* block, StreamFreeList* own);
   bool should_collect_first(const Block& block, Run run);
-  Taken hand_out(const Need& need, Run run);
-  /// The held bytes that would be a `divisor`-th above the peak, once `bytes` more are taken.
-  [[nodiscard]] std::size_t target_for(std::size_t bytes, std::size_t divisor) const;
+  Placement placement_of(const Need& need) {
+    return {round_up(need.bytes, kMinAlignment), need.alignment, list_of(need.own),
+            need.cache != nullptr, need.last_resort};
+  }
+  /// `block` has been taken from the heap, or is null.
+  Taken hand_out(const Need& need, Block* block);
+  /// The peak use, once `bytes` more are taken.
+  [[nodiscard]] std::size_t peak_with(std::size_t bytes) const {
+    return std::max(heap_.peak_taken_bytes(), heap_.taken_bytes() + bytes);
+  }
 
   std::size_t check_locked(Census& census) const;
   void check_now_and_then() {
@@ -159,28 +158,12 @@ class StreamHeap final : public BlockOwner {
   SharingPace pace_;
   /// Much of the heap has lately been out of a stream's reach, in others' unfinished work.
   bool streams_overlap_ = false;
+  /// The most that has been taken or out of a caller's reach, while they have.
+  std::size_t peak_with_overlap_ = 0;
   BestFit heap_;
   Collector collector_{heap_};
   std::map<Address, Chunk> chunks_;
   [[no_unique_address]] PeriodicCheck periodic_check_;
-};
-
-/// A cache's chunk lives long, and in the middle of a large run it would spoil all of it. So chunks
-/// may come from a heap of their own, for as long as that stays a small share of the whole.
-struct Heaps {
-  StreamHeap main;
-  std::unique_ptr<StreamHeap> chunks;  ///< May be null.
-
-  /// The most that `chunks` may hold, when the place holds `reserved` in all.
-  static constexpr std::size_t chunk_limit(std::size_t reserved) {
-    return std::max(tuning::kLeastChunkHeapLimit, reserved / tuning::kChunkHeapDivisor);
-  }
-
-  template <typename Visit>
-  void for_each(Visit visit) {
-    visit(main);
-    if (chunks != nullptr) visit(*chunks);
-  }
 };
 
 }  // namespace strata::detail

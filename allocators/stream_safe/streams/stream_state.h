@@ -13,14 +13,13 @@ class StreamSafe;
 /// timeline.
 class StreamState : public std::enable_shared_from_this<StreamState> {
  public:
-  StreamState(StreamSafe& owner, Heaps& heaps, const std::shared_ptr<Timeline>& stream, bool tight,
+  StreamState(StreamSafe& owner, StreamHeap& heap, const std::shared_ptr<Timeline>& stream, bool tight,
               std::int64_t frees_while_new)
       : pool(owner),
         free_list(stream),
-        chunk_heap_list(stream),
-        cache(*stream, tight),
+        cache(*stream, heap, &free_list, tight),
         pace(frees_while_new),
-        heaps_(heaps) {}
+        heap_(heap) {}
 
   [[nodiscard]] const std::shared_ptr<Timeline>& timeline() const { return free_list.timeline; }
   [[nodiscard]] bool captures() const { return timeline()->kind() == Timeline::Kind::kGraph; }
@@ -38,8 +37,7 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   }
   /// Lets other streams look for this one's finished blocks again.
   void note_fence() {
-    if (free_list.awaits_fence) heaps_.main.note_fence(free_list);
-    if (chunk_heap_list.awaits_fence) heaps_.chunks->note_fence(chunk_heap_list);
+    if (free_list.awaits_fence) heap_.note_fence(free_list);
   }
 
   // A raw handle's calls are the only chances to fence it, so each reports here.
@@ -55,13 +53,12 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   }
 
   StreamSafe& pool;
-  StreamFreeList free_list;  ///< In the main heap.
-  StreamFreeList chunk_heap_list;
+  StreamFreeList free_list;
   StreamCache cache;
   LastCallPace pace;
 
  private:
-  Heaps& heaps_;
+  StreamHeap& heap_;
 };
 
 /// A pointer that StreamTable has given out. While any copy of it lives, the table keeps the state

@@ -58,10 +58,9 @@ StreamHold StreamTable::hold(Entry& entry) {
 }
 
 void StreamTable::add_state(Entry& entry, const std::shared_ptr<Timeline>& timeline) {
-  entry.state = std::make_shared<StreamState>(pool_, heaps_, timeline, tight_, frees_while_new_);
+  entry.state = std::make_shared<StreamState>(pool_, heap_, timeline, tight_, frees_while_new_);
   entry.timeline = timeline;
-  heaps_.main.add_list(entry.state->free_list);
-  if (heaps_.chunks != nullptr) heaps_.chunks->add_list(entry.state->chunk_heap_list);
+  heap_.add_list(entry.state->free_list);
 }
 
 // A handle that comes back shows how long its last stream lived. If that one went with frees
@@ -126,8 +125,7 @@ void StreamTable::forget(const Entry& entry) {
 
 // Returns whether that was all of it.
 bool StreamTable::give_back_memory(StreamState& state) {
-  return state.cache.drain() && heaps_.main.try_empty(state.free_list) &&
-         (heaps_.chunks == nullptr || heaps_.chunks->try_empty(state.chunk_heap_list));
+  return state.cache.drain() && heap_.try_empty(state.free_list);
 }
 
 // The stream may have called since it was emptied. With the mutex held and no hold, it cannot
@@ -136,13 +134,8 @@ void StreamTable::try_drop(Entry& entry, const StreamState& state) {
   const std::lock_guard lock(mutex_);
   if (entry.state.get() != &state || !entry.hold.expired()) return;
   StreamState& unheld = *entry.state;
-  StreamHeap* chunks = heaps_.chunks.get();
-  if (!unheld.cache.drain() || !heaps_.main.can_remove(unheld.free_list) ||
-      (chunks != nullptr && !chunks->can_remove(unheld.chunk_heap_list))) {
-    return;
-  }
-  heaps_.main.remove_list(unheld.free_list);
-  if (chunks != nullptr) chunks->remove_list(unheld.chunk_heap_list);
+  if (!unheld.cache.drain() || !heap_.can_remove(unheld.free_list)) return;
+  heap_.remove_list(unheld.free_list);
   entry.state = nullptr;  // The caller has another pointer, which goes after the lock.
 }
 

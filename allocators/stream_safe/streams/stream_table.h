@@ -14,8 +14,8 @@ namespace strata::detail {
 
 class StreamTable {
  public:
-  StreamTable(StreamSafe& pool, Heaps& heaps, std::shared_ptr<Context> context, bool tight)
-      : pool_(pool), heaps_(heaps), context_(std::move(context)), tight_(tight) {}
+  StreamTable(StreamSafe& pool, StreamHeap& heap, std::shared_ptr<Context> context, bool tight)
+      : pool_(pool), heap_(heap), context_(std::move(context)), tight_(tight) {}
 
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return context_; }
 
@@ -56,7 +56,7 @@ class StreamTable {
   void try_drop(Entry& entry, const StreamState& state);
 
   StreamSafe& pool_;
-  Heaps& heaps_;
+  StreamHeap& heap_;
   const std::shared_ptr<Context> context_;
   const bool tight_;
   Mutex mutex_;

@@ -16,7 +16,12 @@ ContextStacks::ContextStacks(const Options& options, std::shared_ptr<Context> co
       surroundings_(surroundings) {}
 
 Stack& ContextStacks::stream_ordered() {
-  if (!wants_virtual_memory(options_, context_->device_info())) return segments(false);
+  Growing growing = growing_.load();
+  if (growing == Growing::kUndecided) {
+    const Growing mine = wants_virtual_memory(parts(gpu_)) ? Growing::kInPlace : Growing::kBySegments;
+    if (growing_.compare_exchange_strong(growing, mine)) growing = mine;
+  }
+  if (growing == Growing::kBySegments) return segments(false);
   return stacks_.get(kVirtual, [&] { return make_virtual_stack(parts(gpu_)); });
 }
 

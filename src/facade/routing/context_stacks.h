@@ -40,6 +40,7 @@ class ContextStacks {
 
  private:
   enum Slot : std::size_t { kVirtual, kSegments, kUnpooled, kGuardPages, kFirstPinned };
+  enum class Growing : std::uint8_t { kUndecided, kInPlace, kBySegments };
 
   Stack& segments(bool unpooled);
   [[nodiscard]] StackParts parts(Account& account) const {
@@ -52,6 +53,7 @@ class ContextStacks {
   Account& gpu_;
   Account& pinned_;
   Surroundings& surroundings_;
+  std::atomic<Growing> growing_{Growing::kUndecided};  // Of the stream-ordered stack.
   LazyStacks<kFirstPinned + std::size_t{2} * kHostFlagCombinations> stacks_;
 };
 

@@ -1,0 +1,129 @@
+#include "allocators/best_fit/pages/page_space.h"
+
+#include <algorithm>
+
+#include "allocators/best_fit/pages/set_aside.h"
+
+namespace strata::detail {
+namespace {
+
+/// Either zone may come to hold all the memory, so each needs addresses for that much at least.
+std::shared_ptr<PageSource::Reservation> reserve_most_of_home(const PageSource& source) {
+  std::size_t bytes = 0;
+  for (std::size_t times = tuning::kAddressesPerByte; times >= 2; times /= 2) {
+    bytes = source.most_bytes() * times;
+    if (auto reservation = source.reserve(bytes)) return reservation;
+  }
+  fail_call(Status::kOutOfMemory, "Reserving " + format_bytes(bytes) + " of addresses");
+}
+
+}  // namespace
+
+void PageSpace::reserve_home(HeapParts heap) {
+  if (home_ != nullptr) return;
+  std::shared_ptr<PageSource::Reservation> reservation;
+  {
+    const BiasedLock::Unlocked unlocked(heap.guard);
+    reservation = reserve_most_of_home(source);
+  }
+  if (home_ != nullptr) {  // A thread that gave up waiting for its turn was quicker.
+    const BiasedLock::Unlocked unlocked(heap.guard);
+    reservation = nullptr;
+    return;
+  }
+  const Range all = reservation->range();
+  const Range small{all.address, std::min(all.bytes / 2, 2 * source.most_bytes())};
+  heap.blocks.reserve();
+  small_first_ = heap.blocks.add_segment(small, Zone::kSmall);
+  large_first_ = heap.blocks.add_segment({small.end(), all.bytes - small.bytes}, Zone::kLarge);
+  home_ = std::move(reservation);
+  for (Block* first : {small_first_, large_first_}) holes.add(heap.blocks, first);
+}
+
+Range PageSpace::range_of(Zone zone) const {
+  const Address border = large_first_->address;
+  return zone == Zone::kSmall ? Range{home().address, border - home().address}
+                              : Range{border, home().end() - border};
+}
+
+Block* PageSpace::fill(HeapParts heap, Window window, std::size_t handle_bytes) {
+  SetAside kept(heap.blocks);
+  std::vector<Stretch> targets;
+  // The last target is mapped only if all are.
+  const auto settle_all = [&] {
+    kept.put_back();
+    Block* last = nullptr;
+    for (Stretch& target : targets) {
+      last = settle(heap, target);
+      if (last == nullptr) held_bytes_ -= target.range.bytes;
+    }
+    return last;
+  };
+  try {
+    Block* first = window.hole;
+    while (first->address > window.range.address) first = first->before;
+    kept.add(first, window.range);
+    for (;;) {
+      targets.reserve(targets.size() + 1);
+      Block* block = holes.take_first(heap.blocks, window.range);
+      if (block == nullptr) break;
+      targets.push_back({block, block->range(), {}});
+      held_bytes_ += block->bytes;
+    }
+    const PageSource::Devices users = devices;
+    const BiasedLock::Unlocked unlocked(heap.guard);
+    for (Stretch& target : targets) {
+      target.mappings = source.map(target.range, handle_bytes, users);
+      if (target.mappings.empty()) break;
+    }
+  } catch (...) {
+    settle_all();
+    throw;
+  }
+  Block* mapped = settle_all();
+  if (mapped != nullptr) source.account().count_growth();
+  return mapped;
+}
+
+void PageSpace::release(HeapParts heap, std::vector<Piece> handles) {
+  std::ranges::sort(handles, {}, [](const Piece& piece) { return piece.range.address; });
+  stitches.cut_short_of(handles);
+  std::vector<Stretch> leaving;
+  leaving.reserve(handles.size());
+  const auto settle_all = [&] {
+    for (Stretch& stretch : leaving) {
+      if (settle(heap, stretch) != nullptr) held_bytes_ += stretch.range.bytes;
+    }
+  };
+  try {
+    for (const Piece piece : handles) {
+      Block* block = heap.blocks.carve(piece.first, piece.range);
+      block->set(BlockState::kSetAside);
+      leaving.push_back({block, piece.range, table.extract(piece.range)});
+      held_bytes_ -= block->bytes;
+    }
+    // A handle that still had a second mapping would not give its memory back.
+    stitches.unmap_dead_aliases(heap.guard);
+    const BiasedLock::Unlocked unlocked(heap.guard);
+    for (Stretch& stretch : leaving) {
+      source.unmap(stretch.range);
+      source.release(stretch.mappings);
+    }
+  } catch (...) {
+    settle_all();
+    throw;
+  }
+  settle_all();
+}
+
+// Returns the idle block that it has become part of, or null if it is a hole.
+Block* PageSpace::settle(HeapParts heap, Stretch& stretch) {
+  if (stretch.mappings.empty()) {
+    holes.add(heap.blocks, stretch.block);
+    return nullptr;
+  }
+  table.insert(stretch.mappings);
+  return heap.blocks.add_free(stretch.block, heap.idle, 0);
+}
+
+}  // namespace strata::detail
