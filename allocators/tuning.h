@@ -69,15 +69,19 @@ inline constexpr std::size_t kLeastHostSegment = 2 * kMiB;
 inline constexpr std::size_t kSharingPercent = 3;
 /// Lending a segment to a smaller block, and cutting a large one, stop at these percentages of the
 /// budget. The rest is kept for small blocks, which gain the most from sharing.
-inline constexpr std::size_t kLoanPercent = 75;
-inline constexpr std::size_t kCutPercent = 25;
+inline constexpr std::size_t kLoanPercent = 90;
+inline constexpr std::size_t kCutPercent = 50;
+/// A segment is lent to a block that is at most this many times smaller.
+inline constexpr std::size_t kLargestLoanRatio = 3;
 /// No one segment takes more than this share of the budget to be cut.
-inline constexpr std::size_t kLargestCutDivisor = 32;
+inline constexpr std::size_t kLargestCutDivisor = 8;
 /// A refusal looks at this many charged segments for a refund, so its cost stays bounded.
-inline constexpr std::size_t kSegmentsPerRecount = 16;
+inline constexpr std::size_t kSegmentsPerRecount = 64;
 /// Idle segments are released once the heap is this share above its peak use.
 inline constexpr std::size_t kSegmentSlackDivisor = 64;
-/// The sizes of this many such segments are remembered, to tell whether the work repeats.
+/// The heap may keep more when it has to add the sizes that it released, up to this many times its
+/// peak. It remembers this many sizes.
+inline constexpr std::size_t kMostSegmentSlackPerByte = 2;
 inline constexpr std::size_t kMostReleasedSizes = 1024;
 
 // Best fit: pages.

@@ -39,7 +39,7 @@ PinnedHost::PinnedHost(std::unique_ptr<Backing> backing, std::shared_ptr<Context
 
 void PinnedHost::make_room_for(std::size_t bytes) {
   if (context() != nullptr && must_not_wait && !is_idle(*context())) return;
-  parts().heap.release_surplus(bytes);
+  parts().heap.release_surplus(bytes, SIZE_MAX);
   if (!kin_) return;
   for (const std::shared_ptr<Pool>& pool : kin_()) {
     if (bytes == 0 || pool.get() == this || pool->context() != context()) continue;

@@ -21,7 +21,7 @@ void* StreamSafe::do_allocate(const Request& request) {
 void StreamSafe::do_deallocate(Address address, const Caller& caller) {
   if (caller.idle_context != nullptr && has_grown_.load(std::memory_order_relaxed)) {
     has_grown_ = false;
-    parts().heap.release_surplus(0);
+    parts().heap.release_surplus(0, context()->memory().free_bytes);
   }
   StreamState* own = own_stream(caller);
   if (try_free_to(own, address, caller)) return;

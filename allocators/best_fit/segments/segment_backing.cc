@@ -104,6 +104,11 @@ Range SegmentBacking::acquire(std::size_t bytes) {
   return {address, span};
 }
 
+std::size_t SegmentBacking::slack_above(std::size_t peak) const {
+  return peak / tuning::kSegmentSlackDivisor +
+         std::min(regretted_bytes_, peak * tuning::kMostSegmentSlackPerByte);
+}
+
 // Those that have gone unused since the last release go first.
 std::vector<Block*> SegmentBacking::choose_to_release(FreeList& idle, Shrinkage shrinkage) {
   std::vector<Block*> chosen;

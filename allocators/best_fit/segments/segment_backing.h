@@ -33,9 +33,7 @@ class SegmentBacking final : public Backing {
   Block* grow(HeapParts heap, std::size_t bytes, const Placement& placement,
               const Growth& growth) override;
   std::size_t shrink(HeapParts heap, Shrinkage shrinkage) override;
-  [[nodiscard]] std::size_t slack_above(std::size_t peak) const override {
-    return peak / tuning::kSegmentSlackDivisor + std::min(regretted_bytes_, peak);
-  }
+  [[nodiscard]] std::size_t slack_above(std::size_t peak) const override;
 
   [[nodiscard]] std::size_t releasable_part(const Block& idle) const override {
     return idle.fills_segment() ? idle.bytes : 0;

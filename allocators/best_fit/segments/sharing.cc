@@ -49,7 +49,7 @@ std::optional<SegmentBacking::Terms> SegmentBacking::terms_for(const Block& whol
     return is_padding && !placement.is_chunk ? Terms{Zone::kLarge, excess}
                                              : Terms{Zone::kSmall, whole.bytes};
   }
-  if (!placement.is_chunk && excess <= due) {
+  if (!placement.is_chunk && whole.bytes <= due * tuning::kLargestLoanRatio) {
     terms = {Zone::kLarge, excess, all / 100 * tuning::kLoanPercent};
   } else if (whole.bytes <= shared_segment_bytes(tuning::kLargestChunk)) {
     terms.ceiling = all;

@@ -149,13 +149,16 @@ std::size_t StreamHeap::shrink(Shrinkage shrinkage) {
   return heap_.shrink(shrinkage);
 }
 
-void StreamHeap::release_surplus(std::size_t coming) {
+void StreamHeap::release_surplus(std::size_t coming, std::size_t free_bytes) {
   std::size_t surplus = 0;
   {
     const BiasedLock::Guard guard(lock());
     const std::size_t held = backing().held_bytes() + coming;
     const std::size_t peak = peak_with(coming);
-    surplus = held - std::min(held, peak + backing().slack_above(peak));
+    const std::size_t spare = held - std::min(held, peak);
+    const std::size_t left = std::min(free_bytes, backing().account().room());
+    const std::size_t fair = (left - std::min(left, coming)) / 2 + spare / 2;
+    surplus = spare - std::min({spare, backing().slack_above(peak), fair});
   }
   if (surplus > 0) heap_.shrink({.bytes = surplus, .is_surplus = true});
 }

@@ -94,8 +94,9 @@ class StreamHeap final : public BlockOwner {
   /// Returns idle memory to the source.
   std::size_t shrink(Shrinkage shrinkage);
   /// Releases idle segments, as far as the heap would pass its peak use by more than its slack once
-  /// `coming` bytes more are added and taken.
-  void release_surplus(std::size_t coming);
+  /// `coming` bytes more are added and taken. The slack is never more than it leaves to others of
+  /// `free_bytes`, which is what the system has left.
+  void release_surplus(std::size_t coming, std::size_t free_bytes);
   bool can_grow_for_chunk();
   void share_with(int peer) { heap_.share_with(peer); }
   void add_usage(PoolUsage& usage);
