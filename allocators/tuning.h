@@ -143,6 +143,10 @@ inline constexpr std::size_t kLargestTightChunk = 256 * kKiB;
 inline constexpr std::size_t kBlocksPerChunk = 2;
 /// The first block of a class is tight enough for small blocks.
 inline constexpr unsigned kCacheSearchDepth = 1;
+/// The streams whose caches may grow. It covers a pool of streams such as PyTorch's.
+inline constexpr std::size_t kCacheSeats = 32;
+/// Draining a cache that is in use slows its thread, so streams without a seat seldom try it.
+inline constexpr std::size_t kRefusalsPerSweep = 256;
 
 // Stream safety: fences.
 

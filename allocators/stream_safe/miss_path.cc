@@ -28,7 +28,12 @@ void* MissPath::from_cache() {
 
 void* MissPath::from_new_chunk(StreamCache& cache) {
   const auto [bytes, alignment, caller, way] = request_;
-  const Need need{.bytes = cache.chunk_bytes_for(bytes, alignment),
+  const std::size_t chunk_bytes = cache.chunk_bytes_for(bytes, alignment);
+  if (chunk_bytes == 0) {
+    if (pool_.heap.seats().note_refusal()) pool_.streams->drain_some();
+    return nullptr;
+  }
+  const Need need{.bytes = chunk_bytes,
                   .own = own_list(),
                   .cache = own_ != nullptr ? own_->shared_cache() : pool_.idle_cache};
   const Taken chunk =

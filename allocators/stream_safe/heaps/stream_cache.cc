@@ -55,8 +55,9 @@ std::size_t StreamCache::chunk_bytes_for(std::size_t bytes, std::size_t alignmen
   const BiasedLock::Guard guard(lock_);
   const std::size_t wish =
       std::max({tuning::kSmallestChunk, chunk_bytes_ / 2, least * tuning::kBlocksPerChunk});
-  return std::max(least, std::min(std::bit_ceil(wish),
-                                  tight_ ? tuning::kLargestTightChunk : tuning::kLargestChunk));
+  const std::size_t largest = tight_ ? tuning::kLargestTightChunk : tuning::kLargestChunk;
+  const std::size_t chunk = std::max(least, std::min(std::bit_ceil(wish), largest));
+  return !needs_seats() || heap_.seats().allow(chunk_bytes_, chunk_bytes_ + chunk) ? chunk : 0;
 }
 
 void* StreamCache::allocate_from(Taken chunk, std::size_t bytes, std::size_t alignment) {
@@ -121,6 +122,7 @@ void StreamCache::return_chunk(Block* chunk) {
 }
 
 void StreamCache::set_chunk_bytes(std::size_t bytes) {
+  if (needs_seats()) heap_.seats().note_change(chunk_bytes_, bytes);
   chunk_bytes_ = bytes;
   bin_limit_ = std::max(tuning::kLeastBinLimit, bytes / tuning::kBinDivisor);
 }

@@ -53,7 +53,7 @@ class StreamCache final : public BlockOwner {
   /// Empties the bins if it must. Null means that a new chunk is needed.
   void* allocate(std::size_t bytes, std::size_t alignment);
 
-  /// The size of chunk to ask the heap for.
+  /// The size of chunk to ask the heap for, or 0 if the cache has no seat for one.
   std::size_t chunk_bytes_for(std::size_t bytes, std::size_t alignment);
   void* allocate_from(Taken chunk, std::size_t bytes, std::size_t alignment);
 
@@ -99,6 +99,8 @@ class StreamCache final : public BlockOwner {
     }
   }
 
+  /// A graph's memory is its own whether it is in a cache or not, and the idle cache serves anyone.
+  [[nodiscard]] bool needs_seats() const { return timeline_.kind() == Timeline::Kind::kStream; }
   [[nodiscard]] std::size_t block_bytes_for(std::size_t bytes) const;
   void* cut(std::size_t bytes);
   void* cut_aligned(Block* free, std::size_t bytes, std::size_t alignment);

@@ -15,6 +15,7 @@
 
 #include "allocators/stream_safe/fence_pacing.h"
 #include "allocators/stream_safe/heaps/block_owner.h"
+#include "allocators/stream_safe/heaps/cache_seats.h"
 #include "allocators/stream_safe/heaps/collector.h"
 
 namespace strata::detail {
@@ -98,6 +99,7 @@ class StreamHeap final : public BlockOwner {
   /// `free_bytes`, which is what the system has left.
   void release_surplus(std::size_t coming, std::size_t free_bytes);
   bool can_grow_for_chunk();
+  CacheSeats& seats() { return seats_; }
   void share_with(int peer) { heap_.share_with(peer); }
   void add_usage(PoolUsage& usage);
   [[nodiscard]] const Backing& backing() const { return heap_.backing(); }
@@ -164,6 +166,7 @@ class StreamHeap final : public BlockOwner {
   BestFit heap_;
   Collector collector_{heap_};
   std::map<Address, Chunk> chunks_;
+  CacheSeats seats_;
   [[no_unique_address]] PeriodicCheck periodic_check_;
 };
 

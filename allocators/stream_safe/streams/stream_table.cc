@@ -104,6 +104,18 @@ void StreamTable::sweep(std::size_t most) {
   }
 }
 
+void StreamTable::drain_some() {
+  std::vector<std::shared_ptr<StreamState>> states;
+  {
+    const std::lock_guard lock(mutex_);
+    for (std::size_t left = std::min(tuning::kStreamsPerMiss, entries_.size()); left > 0; --left) {
+      const Entry& entry = *entries_[next_to_drain_++ % entries_.size()];
+      if (entry.state != nullptr) states.push_back(entry.state);
+    }
+  }
+  for (const auto& state : states) state->cache.drain();
+}
+
 bool StreamTable::is_latest_of_its_handle(const Entry& entry) const {
   const auto latest = by_handle_.find(entry.handle);
   return latest != by_handle_.end() && latest->second == &entry;

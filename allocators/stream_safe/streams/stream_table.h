@@ -28,6 +28,8 @@ class StreamTable {
 
   /// Tries to drop the next `most` states.
   void sweep(std::size_t most = tuning::kStreamsPerSweep);
+  /// Drains the caches of the next few states, held or not.
+  void drain_some();
 
   std::vector<std::shared_ptr<StreamState>> all();
 
@@ -63,6 +65,7 @@ class StreamTable {
   std::deque<std::shared_ptr<Entry>> entries_;  // In the order that they are next swept.
   std::unordered_map<std::uint64_t, Entry*> by_id_;
   std::unordered_map<StreamHandle, Entry*> by_handle_;
+  std::size_t next_to_drain_ = 0;
   std::int64_t frees_while_new_ = tuning::kLeastFreesWhileNew;
 };
 
