@@ -107,6 +107,8 @@ inline constexpr std::size_t kEarnedSlackDivisor = 20;
 
 /// A stitch has addresses for this many times its size, so that a growing buffer can extend it.
 inline constexpr std::size_t kStitchRoom = 2;
+/// Smaller gaps are not worth a look-up. No device has smaller pages.
+inline constexpr std::size_t kLeastPiece = 64 * kKiB;
 /// From this many handles, a stitch gains under 7% from partly taken ones at its ends.
 inline constexpr std::size_t kLongStitchHandles = 32;
 /// Reusing a stitch looks through all the unused ones. Their mappings, beyond one for each handle,

@@ -73,7 +73,9 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
   if (growth.target != SIZE_MAX) {
     if (zone == Zone::kSmall && !may_use_large_zone(placement)) trade_idle_pages(Zone::kLarge);
     const std::size_t plain = cheapest_window().unmapped_bytes;
-    if (plain > allowance.wish && !placement.is_chunk) {
+    // Any free page would hold a smaller block, so only the parts of pages are left to stitch.
+    const bool is_worth_a_plan = growth.exact || bytes > pages_.source.page_bytes();
+    if (plain > allowance.wish && is_worth_a_plan && !placement.is_chunk) {
       SetAside kept(heap.blocks);
       Plan plan = plan_stitch(heap, placement, allowance, kept);
       if (plan.fresh_bytes < plain) {

@@ -45,7 +45,8 @@ PageBacking::Plan PageBacking::plan_stitch(HeapParts heap, const Placement& plac
   }
   // A stitch that shares handles with other blocks can seldom be extended, and a long one gains
   // little by them.
-  const bool is_short = placement.bytes < tuning::kLongStitchHandles * handle_bytes(Zone::kLarge);
+  const bool is_short = zone_for(placement) == Zone::kLarge &&
+                        placement.bytes < tuning::kLongStitchHandles * handle_bytes(Zone::kLarge);
   if (base == nullptr && placement.alignment <= pages_.source.page_bytes() &&
       (is_short || allowance.exact)) {
     plan.pieces.allow_partial_ends(placement.alignment);
