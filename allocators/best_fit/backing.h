@@ -123,6 +123,10 @@ class Backing {
 
   /// How much of an idle block shrink() could return.
   [[nodiscard]] virtual std::size_t releasable_part(const Block& idle) const = 0;
+  /// How much of the rest is whole pages, in handles that are partly taken.
+  [[nodiscard]] virtual std::size_t stranded_pages(const Block& /*idle*/) const { return 0; }
+  /// What live blocks have been lent beyond their own segments' sizes.
+  [[nodiscard]] virtual std::size_t lent_bytes() const { return 0; }
   /// Whether `address` is this heap's, be it in a block or not.
   [[nodiscard]] virtual bool holds(Address address) const = 0;
   /// The first block of the segment that holds `address`, or null.

@@ -11,6 +11,7 @@ struct Balance {
   std::size_t live = 0;
   std::size_t reserved = 0;
   std::size_t limit = Account::kNoLimit;
+  bool limit_is_from_flag = true;
   std::optional<DeviceMemory> device;
 
   explicit Balance(const Pool& pool) {
@@ -20,6 +21,7 @@ struct Balance {
     live = stats.live_bytes;
     reserved = stats.reserved_bytes;
     limit = account.limit();
+    limit_is_from_flag = limit == account.ceiling();
     if (place.kind == Place::Kind::kGpu) device = pool.context()->memory();
   }
 
@@ -30,57 +32,95 @@ struct Balance {
     if (!device) return 0;
     return device->total_bytes - std::min(device->total_bytes, device->free_bytes + reserved);
   }
-  /// What a perfect allocator could still hand out.
-  [[nodiscard]] std::size_t obtainable() const {
-    const std::size_t ceiling =
-        std::min(capacity(), device ? device->free_bytes + reserved : kMaxBytes);
-    return ceiling - std::min(ceiling, live);
+  /// The most that the place could hold now.
+  [[nodiscard]] std::size_t ceiling() const {
+    return std::min(capacity(), device ? device->free_bytes + reserved : kMaxBytes);
   }
+  /// What a perfect allocator could still hand out.
+  [[nodiscard]] std::size_t obtainable() const { return ceiling() - std::min(ceiling(), live); }
+  [[nodiscard]] std::size_t room() const { return ceiling() - std::min(ceiling(), reserved); }
 };
 
-std::string limit_flag(Place place) {
-  return place.kind == Place::Kind::kGpu ? "--gpu_memory_limit_mb"
-                                         : "--fraction_of_cuda_pinned_memory_to_use";
+struct Cause {
+  std::string advice;
+  bool is_stratas = false;  ///< Memory that Strata holds, and that no block uses.
+};
+
+std::size_t stranded(const PoolUsage& usage) {
+  return usage.stranded_in_segments + usage.stranded_in_handles;
 }
 
-std::string advice(std::size_t bytes, const Balance& now, const PoolUsage& usage,
-                   const Pool& pool) {
+std::string raise_limit(const Balance& now) {
+  if (!now.limit_is_from_flag) return "raise the limit that the program has set.";
+  return now.place.kind == Place::Kind::kGpu ? "raise --gpu_memory_limit_mb."
+                                             : "raise --fraction_of_cuda_pinned_memory_to_use.";
+}
+
+/// For a request that does not fit beside blocks that take `taken` bytes.
+std::string advice_when_full(std::size_t bytes, std::size_t taken, const Balance& now) {
   const std::size_t machine = now.device ? now.device->total_bytes : kMaxBytes;
-  if (bytes > machine) return "the request can never fit; check how its size was computed.";
-  if (bytes > now.limit)
-    return "the request is above the limit; raise " + limit_flag(now.place) + ".";
-  if (bytes > now.obtainable()) {
-    if (now.live + bytes > machine) return "live blocks fill the memory; free some or use less.";
-    if (now.live + bytes > now.limit) {
-      return "live blocks fill the limit; free some or raise " + limit_flag(now.place) + ".";
-    }
+  const std::string blocks =
+      taken > now.live ? "live blocks, rounded up to the driver's pages," : "live blocks";
+  if (taken + bytes > machine) return blocks + " fill the memory; free some or use less.";
+  if (now.device && taken + bytes > machine - now.held_by_others()) {
     return "other processes or allocators hold the rest of the device; stop or trim them.";
   }
-  const std::size_t spare = now.obtainable() - bytes;
-  if (usage.held_by_graphs > spare) {
-    return "graphs hold the memory; destroy those no longer needed, or let them share a pool.";
+  return blocks + " fill the limit; free some or " + raise_limit(now);
+}
+
+/// For a request that is `missing` so many bytes, which are free beside live blocks. A flag is
+/// named only if it would have left them free, so never one that is on.
+std::string advice_when_stranded(std::size_t missing, const Balance& now, const PoolUsage& usage) {
+  if (usage.stranded_pages >= missing) {
+    return "free pages share the driver's handles with live blocks; --tight_memory gives each "
+           "page a handle of its own.";
   }
-  if (usage.waiting_on_streams > spare) {
-    return "freed memory is waiting on streams, and a capture keeps Strata from waiting for them; "
-           "synchronise and trim before capturing.";
+  if (usage.stranded_in_segments >= missing) {
+    return "free memory shares segments with live blocks; " +
+           (now.device ? "--use_system_allocator shares none." : raise_limit(now));
   }
-  if (!now.device && now.reserved + bytes <= now.limit) {
-    return "the system refused the memory; check free RAM and the process's limits.";
+  return "free memory lies in pieces of less than a page between live blocks; free some or use "
+         "less.";
+}
+
+Cause cause_of(std::size_t bytes, const Balance& now, const PoolUsage& usage) {
+  const std::size_t machine = now.device ? now.device->total_bytes : kMaxBytes;
+  if (bytes > machine) return {"the request can never fit; check how its size was computed."};
+  if (bytes > now.limit) return {"the request is above the limit; " + raise_limit(now)};
+  if (bytes > now.obtainable()) return {advice_when_full(bytes, now.live, now)};
+
+  const std::size_t needed = now.device && bytes > tuning::kLargestPacked
+                                 ? round_up(bytes, tuning::kDeviceSegmentGranularity)
+                                 : bytes;
+  const std::size_t at_hand = now.room() + usage.releasable;
+  if (at_hand >= needed) {
+    return {now.device ? "the driver refused although it reports the memory as free; check "
+                         "`ulimit -v`, and what other processes allocate meanwhile."
+                       : "the system refused the memory; check free RAM and the process's limits."};
   }
-  if (now.device && !pool.grows_in_place()) {
-    return "free memory is scattered over segments that cannot move; use stream-ordered calls with "
-           "virtual memory.";
+  const std::size_t missing = needed - at_hand;
+  const std::size_t unused = usage.held_by_graphs + usage.waiting_on_streams + stranded(usage);
+  if (missing > unused) {
+    const std::size_t taken = now.reserved - std::min(now.reserved, unused + usage.releasable);
+    return {advice_when_full(needed, std::max(taken, now.live + 1), now)};
   }
-  return now.device
-             ? "free memory is scattered among live blocks; try --tight_memory."
-             : "free memory is scattered among live blocks; raise " + limit_flag(now.place) + ".";
+  if (usage.held_by_graphs >= std::min(missing, unused / 2 + 1)) {
+    return {"graphs hold the memory; destroy those no longer needed, or let them share a pool.",
+            true};
+  }
+  if (usage.waiting_on_streams >= std::min(missing, unused / 2 + 1)) {
+    return {"freed memory is waiting on streams, and a capture keeps Strata from waiting for them; "
+            "synchronise and trim before capturing.",
+            true};
+  }
+  return {advice_when_stranded(missing, now, usage), true};
 }
 
 }  // namespace
 
 std::size_t obtainable_bytes(const Pool& pool) { return Balance(pool).obtainable(); }
 
-std::string describe_shortage(const Pool& pool, const Pools& place_pools, std::size_t bytes) {
+void fail_with_report(const Pool& pool, const Pools& place_pools, std::size_t bytes) {
   const Balance now(pool);
   PoolUsage usage;
   for (const auto& each : place_pools) each->add_usage(usage);
@@ -94,14 +134,17 @@ std::string describe_shortage(const Pool& pool, const Pools& place_pools, std::s
   line("largest free block", format_bytes(usage.largest_free));
   line("waiting on streams", format_bytes(usage.waiting_on_streams));
   line("held by graphs", format_bytes(usage.held_by_graphs));
+  line("free beside live blocks", format_bytes(stranded(usage)));
   line("limit", now.limit == Account::kNoLimit ? "none" : format_bytes(now.limit));
   if (now.device) {
     line("rest of the device", format_bytes(now.held_by_others()) + " held by others, " +
                                    format_bytes(now.device->free_bytes) + " free, of " +
                                    format_bytes(now.device->total_bytes));
   }
-  line("advice", advice(bytes, now, usage, pool));
-  return text;
+  const Cause cause = cause_of(bytes, now, usage);
+  line("advice", cause.advice);
+  if (cause.is_stratas) throw OutOfMemoryWhileHolding(text);
+  throw OutOfMemory(text);
 }
 
 }  // namespace strata::detail

@@ -11,7 +11,13 @@ namespace strata::detail {
 /// What a perfect allocator could still hand out in the pool's place.
 std::size_t obtainable_bytes(const Pool& pool);
 
-/// `place_pools` are all that share `pool`'s account, itself included.
-std::string describe_shortage(const Pool& pool, const Pools& place_pools, std::size_t bytes);
+/// The request would have fitted but for memory that Strata holds and no block uses.
+class OutOfMemoryWhileHolding final : public OutOfMemory {
+ public:
+  using OutOfMemory::OutOfMemory;
+};
+
+/// Throws one of the two errors. `place_pools` are all that share `pool`'s account, itself included.
+[[noreturn]] void fail_with_report(const Pool& pool, const Pools& place_pools, std::size_t bytes);
 
 }  // namespace strata::detail

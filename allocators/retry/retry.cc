@@ -167,7 +167,7 @@ void* Retry::recover(const Request& request) {
     if (void* pointer = persist([&] { return ladder.climb(); }, persistence)) return pointer;
     if (void* pointer = ladder.outlast_stalls()) return pointer;
   }
-  throw OutOfMemory(describe_shortage(*pool_, ladder.place_pools(), request.bytes));
+  fail_with_report(*pool_, ladder.place_pools(), request.bytes);
 }
 
 void* Retry::persist(const std::function<void*()>& attempt, const Persistence& persistence) {

@@ -131,8 +131,11 @@ std::optional<Range> Pool::find(Address address) {
 void Pool::add_usage(PoolUsage& usage) {
   parts_.heap.add_usage(usage);
   parts_.deferred.add_usage(usage);
+  std::size_t& stranded = grows_in_place() ? usage.stranded_in_handles : usage.stranded_in_segments;
+  stranded += parts_.idle_cache->free_bytes();
   for (const auto& stream : parts_.all_streams()) {
-    if (stream->timeline()->is_live_graph()) usage.held_by_graphs += stream->cache.free_bytes();
+    (stream->timeline()->is_live_graph() ? usage.held_by_graphs : stranded) +=
+        stream->cache.free_bytes();
   }
 }
 

@@ -50,7 +50,6 @@ class Pool {
   /// No larger request can ever succeed.
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] bool grows_in_place() const { return parts_.grows_in_place(); }
-  [[nodiscard]] const PoolPolicy& policy() const { return parts_.policy; }
   [[nodiscard]] Account& account() const { return parts_.account; }
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return parts_.context; }
 

@@ -65,6 +65,11 @@ std::shared_ptr<ContextStacks> stacks_of_stream(StreamHandle stream) noexcept {
 Status current_failure() noexcept {
   try {
     throw;
+  } catch (const OutOfMemoryWhileHolding& error) {
+    // The program sees only a code, and nobody would suspect Strata.
+    static constinit std::atomic<bool> told{false};
+    log(told.exchange(true) ? LogLevel::kVerbose : LogLevel::kWarning, error.what());
+    return Status::kOutOfMemory;
   } catch (const Error& error) {
     log(LogLevel::kVerbose, error.what());
     return static_cast<Status>(error.code());

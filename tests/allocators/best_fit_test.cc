@@ -48,7 +48,7 @@ TEST_F(SegmentHeapTest, NeverMergesAcrossAdjacentSegments) {
 }
 
 TEST_F(SegmentHeapTest, SizesTheFirstSegmentApartAndRoundsTheOthers) {
-  use({4 * kKiB, kMiB, [] { return 3 * kMiB; }});
+  use({.granularity = 4 * kKiB, .least = kMiB, .first = [] { return 3 * kMiB; }});
   allocate(3 * kMiB - kKiB);
   allocate(8 * kKiB);
   allocate(kMiB + 1);
@@ -97,14 +97,15 @@ TEST_F(SegmentHeapTest, AsksASourceThatRefusedOnceMoreUnlessItIsAUsersLayer) {
   EXPECT_EQ(memory.requests, (Sizes{kMiB, kMiB, kMiB}));
 }
 
-TEST_F(SegmentHeapTest, ShrinksByWholeIdleSegmentsWithinTheGivenBounds) {
+TEST_F(SegmentHeapTest, ShrinksByWholeIdleSegmentsAndTheLongestUnusedFirst) {
   allocate(1);
   for (const Address block : {allocate(2 * kMiB), allocate(3 * kMiB), allocate(8 * kMiB)}) {
     heap->deallocate(block);
   }
   EXPECT_EQ(heap->shrink({.bytes = 1}), 2 * kMiB);
-  EXPECT_EQ(heap->shrink({.segments_below = 8 * kMiB}), 3 * kMiB);
-  EXPECT_EQ(heap->shrink(), 8 * kMiB);
+  heap->deallocate(allocate(3 * kMiB));
+  EXPECT_EQ(heap->shrink({.bytes = 1}), 8 * kMiB);
+  EXPECT_EQ(heap->shrink(), 3 * kMiB);
   EXPECT_EQ(heap->shrink(), 0U);
   EXPECT_EQ(account.reserved(), kMiB);
   EXPECT_EQ(heap->peak_taken_bytes(), kUnit);
@@ -210,11 +211,11 @@ TEST_F(AnyHeapTest, RandomProgramOverSegments) {
 }
 
 TEST_F(AnyHeapTest, RandomProgramOverPages) {
-  run_random_program(BestFit::over_pages({context, account, kDeviceBytes, false}, 16 * kMiB));
+  run_random_program(BestFit::over_pages({context, account}, {.least_growth = 16 * kMiB}));
 }
 
 TEST_F(AnyHeapTest, RandomProgramOverSinglePages) {
-  run_random_program(BestFit::over_pages({context, account, kDeviceBytes, true}));
+  run_random_program(BestFit::over_pages({context, account}, {.single_pages = true}));
 }
 
 }  // namespace

@@ -195,7 +195,7 @@ class WithPool : public OnSimulator {
  protected:
   std::unique_ptr<StreamSafe> new_pool() {
     return std::make_unique<StreamSafe>(
-        Backings{BestFit::over_segments(make_device_source(context), account, {kPage})}, context,
+        BestFit::over_segments(make_device_source(context), account, {kPage}), context,
         PoolPolicy{});
   }
   /// It is not marked raw, so its frees are fenced only when the test says so.

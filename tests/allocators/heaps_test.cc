@@ -40,8 +40,7 @@ class SharedHeapFixture : public OnSimulator {
   }
 
   std::deque<Lane> lanes;
-  StreamHeap heap{BestFit::over_segments(make_device_source(context), account, {kPage}),
-                  {.keep_whole_above = 32 * kMiB}};
+  StreamHeap heap{BestFit::over_segments(make_device_source(context), account, {kPage}), {}};
   Lane& one = new_lane();
   Lane& two = new_lane();
 };
@@ -113,14 +112,6 @@ TEST_F(StreamHeapTest, AnotherStreamTakesAnUnfencedBlockByWaitingForTheDevice) {
   EXPECT_EQ(sim->query_stream(two.handle), Status::kNotReady);
 }
 
-TEST_F(StreamHeapTest, ALargeSegmentIsCutForASmallRequestOnlyAsALastResort) {
-  const Address segment = leave_freed(64 * kMiB, one);
-  const Need need{kPage, kUnit, &one.list};
-  EXPECT_EQ(hit(kPage, one), 0U);
-  EXPECT_FALSE(HeapSearch(heap, need).take());
-  EXPECT_EQ(HeapSearch(heap, need).take_anywhere().range.address, segment);
-}
-
 TEST_F(StreamHeapTest, AMarkedBlockIsFreedOnlyByTheSlowPathAndOnlyOnce) {
   const Address block = grow(1000, one);
   EXPECT_FALSE(heap.find(block + 1000));
@@ -188,14 +179,14 @@ TEST_F(StreamHeapTest, TheCheckFindsAFreeBlockThatNobodyWouldCollect) {
 
 class StreamCacheTest : public SharedHeapFixture {
  protected:
-  void make_tight() { cache = std::make_shared<StreamCache>(*one.list.timeline, true); }
+  void make_tight() { cache = std::make_shared<StreamCache>(*one.list.timeline, heap, &one.list, true); }
 
   Address allocate(std::size_t bytes, std::size_t alignment = kUnit) {
     if (void* pointer = cache->allocate(bytes, alignment)) return address_of(pointer);
-    const Need need{cache->chunk_bytes_for(bytes, alignment, false), kUnit, &one.list, cache};
+    const Need need{cache->chunk_bytes_for(bytes, alignment), kUnit, &one.list, cache};
     Taken chunk = HeapSearch(heap, need).take();
     if (!chunk) chunk = HeapSearch(heap, need).grow({});
-    return address_of(cache->allocate_from({&heap, &one.list}, chunk, bytes, alignment));
+    return address_of(cache->allocate_from(chunk, bytes, alignment));
   }
   std::size_t give_back(Address block) { return cache->try_free(block, this_thread()); }
   std::size_t chunks() { return heap.check_invariants().blocks(BlockState::kChunk); }
@@ -226,7 +217,7 @@ class StreamCacheTest : public SharedHeapFixture {
     EXPECT_EQ(chunks(), 0U);
   }
 
-  std::shared_ptr<StreamCache> cache = std::make_shared<StreamCache>(*one.list.timeline, false);
+  std::shared_ptr<StreamCache> cache = std::make_shared<StreamCache>(*one.list.timeline, heap, &one.list, false);
 };
 
 TEST_F(StreamCacheTest, ABinnedBlockServesItsWholeClassAndCannotBeFreedAgain) {

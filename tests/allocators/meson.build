@@ -5,6 +5,8 @@ test_sources += files(
   'heaps_test.cc',
   'pages_test.cc',
   'pinned_retry_test.cc',
+  'sharing_test.cc',
   'sources_test.cc',
+  'stitches_test.cc',
   'streams_test.cc',
 )

@@ -99,13 +99,13 @@ using Steps = std::vector<std::string>;
 class RefusingPool final : public Pool {
  public:
   RefusingPool(Account& account, Steps& steps)
-      : Pool({BestFit::over_segments(make_cpu_source(), account)}, nullptr, {}), steps_(steps) {}
+      : Pool(BestFit::over_segments(make_cpu_source(), account), nullptr, {}), steps_(steps) {}
 
   std::size_t refusals = SIZE_MAX;
 
  private:
   void* do_allocate(const Request& request) override {
-    constexpr std::array kNames{"usual", "any", "after streams", "after device", "exact"};
+    constexpr std::array kNames{"usual", "any", "after streams", "after device", "exact", "last"};
     steps_.emplace_back(kNames.at(static_cast<std::size_t>(request.way)));
     return refusals-- == 0 ? this : nullptr;
   }
@@ -151,7 +151,8 @@ class LadderTest : public RetryFixture {
       "any", "after streams",
       "any", "after streams", "exact",
       "FENCES",
-      "DEVICE", "any", "after streams", "exact", "after device"};
+      "DEVICE", "any", "after streams", "exact", "after device",
+      "last"};
   // clang-format on
   Account limited{Place::cpu(), kMiB};
   Retry retry{std::make_unique<RefusingPool>(limited, steps), this};
@@ -193,7 +194,7 @@ TEST_F(LadderTest, ClimbsAgainEachTimeThatTheCallbackHasFreedSomething) {
 TEST_F(LadderTest, WithNoSurroundingsItTakesOnlyTheStepsThatDoNotWait) {
   Retry alone(std::make_unique<RefusingPool>(limited, steps), nullptr);
   EXPECT_THROW(alone.allocate({kKiB, kUnit, {}}), OutOfMemory);
-  EXPECT_EQ(steps, (Steps{"usual", "any", "after streams", "exact", "any"}));
+  EXPECT_EQ(steps, (Steps{"usual", "any", "after streams", "exact", "last"}));
 }
 
 TEST(PersistTest, AsksTheCallbackFirstAndThenKeepsTryingWithoutIt) {

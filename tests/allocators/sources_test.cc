@@ -254,35 +254,29 @@ class PageSourceTest : public OnSimulator {
  protected:
   void TearDown() override {
     OnSimulator::TearDown();
-    source.release(spares);
-    source.tear_down(addresses, mapped, {});
+    source.tear_down(mapped, {});
   }
 
   [[nodiscard]] Range pages(std::size_t first, std::size_t count) const {
-    return {addresses.heap.address + first * kPage, count * kPage};
+    return {addresses->range().address + first * kPage, count * kPage};
   }
-  bool map(Range range) {
-    PageSource::Mappings added = source.map(range, spares, {0});
+  bool map(Range range, std::size_t handle_bytes = kPage) {
+    PageSource::Mappings added = source.map(range, handle_bytes, {0});
     const bool done = !added.empty();
     mapped.merge(added);
     return done;
   }
-  void unmap_all(Range range) {
-    source.unmap(range);
-    for (const auto& [address, handle] : std::exchange(mapped, {})) spares.push_back(handle);
-  }
 
-  const PageSource source{context, account, kDeviceBytes, false};
-  const PageSource::Addresses addresses = source.reserve_addresses();
-  PageSource::Handles spares;
+  const PageSource source{context, account};
+  const std::shared_ptr<PageSource::Reservation> addresses = source.reserve(2 * kDeviceBytes);
   PageSource::Mappings mapped;
 };
 
-TEST_F(PageSourceTest, AliasesFollowTheHeapAndAddressesCostNoMemory) {
-  EXPECT_GE(addresses.heap.bytes, kDeviceBytes);
-  EXPECT_EQ(addresses.aliases.address, addresses.heap.end());
-  EXPECT_FALSE(addresses.aliases.empty());
+TEST_F(PageSourceTest, AddressesCostNoMemoryAndARefusalIsNoError) {
+  EXPECT_EQ(addresses->range().bytes, 2 * kDeviceBytes);
   EXPECT_EQ(account.reserved(), 0U);
+  calls().fail_nth(Call::kReserveAddresses, 1, Status::kOutOfMemory);
+  EXPECT_EQ(source.reserve(kPage), nullptr);
 }
 
 TEST_F(PageSourceTest, ACallForPagesIsProgress) {
@@ -294,48 +288,16 @@ TEST_F(PageSourceTest, ACallForPagesIsProgress) {
   on_threads(1, [&] { EXPECT_FALSE(GrowthQueue::Ticket(queue).has_turn()); });
 }
 
-TEST_F(PageSourceTest, SettlesForFewerAddresses) {
-  calls().fail_nth(Call::kReserveAddresses, 1, Status::kOutOfMemory);
-  const PageSource::Addresses fewer = source.reserve_addresses();
-  EXPECT_LT(fewer.heap.bytes, addresses.heap.bytes);
-  EXPECT_GE(fewer.heap.bytes, kDeviceBytes);
-  source.tear_down(fewer, {}, {});
-}
-
-TEST_F(PageSourceTest, CutsAGrowthIntoAFewHandlesOrIntoSinglePages) {
-  ASSERT_TRUE(map(pages(0, 16)));
-  EXPECT_EQ(mapped.size(), tuning::kHandlesPerGrowth);
-  EXPECT_EQ(account.reserved(), 16 * kPage);
-  EXPECT_TRUE(sim->can_reach(0, pages(0, 16)));
-
-  const PageSource single(context, account, kDeviceBytes, true);
-  const PageSource::Addresses own = single.reserve_addresses();
-  const PageSource::Mappings each = single.map({own.heap.address, 16 * kPage}, spares, {0});
-  EXPECT_EQ(each.size(), 16U);
-  EXPECT_TRUE(own.aliases.empty());
-  single.tear_down(own, each, {});
-}
-
-TEST_F(PageSourceTest, ASpareHandleMovesWithItsContents) {
-  ASSERT_TRUE(map(pages(0, 1)));
-  word_at(pages(0, 1).address) = 42;
-  unmap_all(pages(0, 1));
-  ASSERT_TRUE(map(pages(5, 1)));
-  EXPECT_EQ(word_at(pages(5, 1).address), 42U);
-  EXPECT_EQ(calls().count(Call::kCreatePages), 1U);
-}
-
-TEST_F(PageSourceTest, ASpareThatIsTooLargeMakesRoomForASmallerHandle) {
-  account.set_limit(16 * kPage);
-  ASSERT_TRUE(map(pages(0, 16)));
-  unmap_all(pages(0, 16));
-  EXPECT_TRUE(map(pages(20, 1)));
-  EXPECT_EQ(account.reserved(), kPage);
+TEST_F(PageSourceTest, CutsAGrowthIntoHandlesOfTheGivenSizeAndOneForTheRest) {
+  ASSERT_TRUE(map(pages(0, 9), 4 * kPage));
+  ASSERT_EQ(mapped.size(), 3U);
+  EXPECT_EQ(mapped.rbegin()->second.bytes, kPage);
+  EXPECT_EQ(account.reserved(), 9 * kPage);
+  EXPECT_TRUE(sim->can_reach(0, pages(0, 9)));
 }
 
 TEST_F(PageSourceTest, PassesNeitherTheLimitNorTheDevice) {
   EXPECT_FALSE(map(pages(0, kDeviceBytes / kPage + 1)));
-  source.release(spares);
   EXPECT_EQ(account.reserved(), 0U);
 
   account.set_limit(kPage);
@@ -344,17 +306,15 @@ TEST_F(PageSourceTest, PassesNeitherTheLimitNorTheDevice) {
   EXPECT_EQ(calls().count(Call::kCreatePages), 0U);
 }
 
-TEST_F(PageSourceTest, AFailureAtAnyCallLeavesThePagesUnmappedAndTheHandlesSpare) {
+TEST_F(PageSourceTest, AFailureAtAnyCallChangesNothing) {
   const CallSet steps{Call::kCreatePages, Call::kMapPages, Call::kGrantAccess};
   for (std::uint64_t nth = 1; nth <= 7; ++nth) {  // Three handles, three mappings and a grant.
     SCOPED_TRACE(nth);
     calls().fail_nth(steps, nth, Status::kOutOfMemory);
     EXPECT_FALSE(map(pages(0, 3)));
-    source.release(spares);
     calls().fail_nth(steps, nth);
     EXPECT_THROW(map(pages(0, 3)), Error);
-    EXPECT_EQ(account.reserved(), spares.size() * kPage);
-    source.release(spares);
+    EXPECT_EQ(account.reserved(), 0U);
     EXPECT_EQ(sim->device_bytes_in_use(0), 0U);
   }
   EXPECT_TRUE(map(pages(0, 3)));

@@ -125,6 +125,12 @@ std::size_t PageBacking::release_idle(HeapParts heap, Zone zone, std::size_t byt
   return total;
 }
 
+std::size_t PageBacking::stranded_pages(const Block& idle) const {
+  const Address start = round_up(idle.address, pages_.source.page_bytes());
+  const Address end = round_down(idle.range().end(), pages_.source.page_bytes());
+  return end > start ? end - start - releasable_part(idle) : 0;
+}
+
 Block* PageBacking::segment_of(Address address) const {
   if (surely_holds(address)) return pages_.segment_of(address);
   const Stitch* stitch = pages_.stitches.at(address);

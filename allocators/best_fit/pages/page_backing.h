@@ -36,6 +36,7 @@ class PageBacking final : public Backing {
   [[nodiscard]] std::size_t releasable_part(const Block& idle) const override {
     return pages_.table.whole_handles(idle.range()).bytes;
   }
+  [[nodiscard]] std::size_t stranded_pages(const Block& idle) const override;
   [[nodiscard]] bool holds(Address address) const override {
     return surely_holds(address) || pages_.stitches.at(address) != nullptr;
   }

@@ -38,6 +38,7 @@ class SegmentBacking final : public Backing {
   [[nodiscard]] std::size_t releasable_part(const Block& idle) const override {
     return idle.fills_segment() ? idle.bytes : 0;
   }
+  [[nodiscard]] std::size_t lent_bytes() const override;
   [[nodiscard]] bool holds(Address address) const override {
     return segment_of(address) != nullptr;
   }

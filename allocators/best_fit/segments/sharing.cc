@@ -77,6 +77,16 @@ std::size_t SegmentBacking::claim(Block* large, const Placement& placement) {
   return placement.bytes;
 }
 
+std::size_t SegmentBacking::lent_bytes() const {
+  std::size_t total = 0;
+  for (const Address address : charged_) {
+    const Block& block = *segments_.at(address).first;
+    if (block.zone() == Zone::kSmall || !block.is_users()) continue;
+    total += block.bytes - std::min(block.bytes, own_segment_bytes(block.requested()));
+  }
+  return total;
+}
+
 void SegmentBacking::refund(Address address, Segment& segment) {
   account_.refund_sharing(std::exchange(segment.charge, 0));
   charged_.erase(address);

@@ -14,6 +14,10 @@ struct PoolUsage {
   std::size_t waiting_on_streams = 0;
   std::size_t held_by_graphs = 0;
   std::size_t releasable = 0;  ///< Idle memory that a trim could return at once.
+  // What serves no block, and cannot be released because live blocks lie beside it.
+  std::size_t stranded_in_segments = 0;
+  std::size_t stranded_in_handles = 0;
+  std::size_t stranded_pages = 0;  ///< The part of the last that is whole pages.
 };
 
 class BlockOwner {

@@ -173,9 +173,15 @@ void StreamHeap::add_usage(PoolUsage& usage) {
   const auto measure = [&](const Block* block) {
     usage.largest_free = std::max(usage.largest_free, block->bytes);
   };
+  std::size_t& stranded =
+      backing().grows_in_place() ? usage.stranded_in_handles : usage.stranded_in_segments;
+  stranded += backing().lent_bytes();
   heap_.idle().for_each([&](const Block* block) {
     measure(block);
-    usage.releasable += backing().releasable_part(*block);
+    const std::size_t releasable = backing().releasable_part(*block);
+    usage.releasable += releasable;
+    stranded += block->bytes - releasable;
+    usage.stranded_pages += backing().stranded_pages(*block);
   });
   collector_.for_each([&](const StreamFreeList& list) {
     if (list.timeline->kind() == Timeline::Kind::kGraph) {
