@@ -190,7 +190,8 @@ inline constexpr int kCollectionRounds = 4;
 /// none of it is. Below the least size there is too little to save.
 inline constexpr std::size_t kOverlapDivisor = 4;
 inline constexpr std::size_t kLeastOverlap = 32 * kMiB;
-/// Tight memory lets the heap pass its peak use by this share, and by a little for partly used pages.
+/// Tight memory lets the heap pass its peak use by this share, and by a little for partly used
+/// pages.
 inline constexpr std::size_t kTightSlackDivisor = 200;
 inline constexpr std::size_t kTightSlackBytes = 4 * kMiB;
 /// Queued work may itself be waiting for this thread, so a wait that only saves memory ends here.

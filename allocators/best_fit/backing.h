@@ -37,6 +37,8 @@ struct Placement {
   const FreeList& own;       ///< Blocks on this list serve it, as idle ones do.
   bool is_chunk = false;     ///< It will be cut up, and any part may outlive the rest.
   bool last_resort = false;  ///< Any free block will do, whatever it then keeps from release.
+  std::size_t requested =
+      bytes;  ///< Before rounding. A source that keeps nothing is asked for this.
 
   [[nodiscard]] bool fits_in(Range range) const {
     return round_up(range.address, alignment) + bytes <= range.end();

@@ -37,7 +37,8 @@ void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
   Placement placement{.bytes = round_up(bytes, kMinAlignment),
                       .alignment = alignment,
                       .own = idle_,
-                      .last_resort = backing_->grows_in_place()};
+                      .last_resort = backing_->grows_in_place(),
+                      .requested = bytes};
   const auto attempt = [&](bool may_grow) -> void* {
     Guard guard(lock_);
     check_now_and_then();
@@ -140,9 +141,9 @@ Run BestFit::grow_run(Guard& guard, std::size_t bytes, const Placement& placemen
 
 Block* BestFit::grow(Guard& guard, const Placement& placement, const Growth& growth) {
   const GrowthTurn turn(*this, guard);
-  const std::size_t with_padding = padded(placement.bytes, placement.alignment);
+  const std::size_t with_padding = placement.requested + placement.alignment - kMinAlignment;
   const bool may_be_aligned = placement.alignment <= growth.expected_alignment;
-  Run run = grow_run(guard, may_be_aligned ? placement.bytes : with_padding, placement, growth);
+  Run run = grow_run(guard, may_be_aligned ? placement.requested : with_padding, placement, growth);
   if (run.first != nullptr && !placement.fits_in({run.first->address, run.bytes})) {
     run = grow_run(guard, with_padding, placement, growth);
   }

@@ -74,8 +74,8 @@ class BestFit {
     bool waited_;
   };
 
-  /// The free block on `own` or the idle list that fits `bytes` most tightly, in the first zone that
-  /// the zoning gives it. With `own_first`, the idle list is only for what `own` cannot hold.
+  /// The free block on `own` or the idle list that fits `bytes` most tightly, in the first zone
+  /// that the zoning gives it. With `own_first`, the idle list is only for what `own` cannot hold.
   [[nodiscard]] Block* find(std::size_t bytes, const FreeList& own, bool own_first = false) const {
     if (bytes > zoning_.largest_small) {
       Block* block = find_in(Zone::kLarge, bytes, own, own_first);
@@ -94,7 +94,8 @@ class BestFit {
   }
   /// Whether the backing would add memory for a chunk.
   bool can_grow_for_chunk() {
-    return backing_->can_grow_for_chunk() || (backing_->recount() && backing_->can_grow_for_chunk());
+    return backing_->can_grow_for_chunk() ||
+           (backing_->recount() && backing_->can_grow_for_chunk());
   }
 
   /// Takes the start of a block from find(), or all of a whole segment. It keeps the block's epoch.

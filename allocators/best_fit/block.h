@@ -50,12 +50,15 @@ struct alignas(kCacheLine) Block {
   /// For a free block: the epoch in which its stream last used it.
   [[nodiscard]] std::uint64_t epoch() const { return tag_ >> kStateBits; }
   void set(BlockState state, std::uint64_t requested_or_epoch = 0) {
-    tag_ = requested_or_epoch << kStateBits | (tag_ & kLargeZone) | static_cast<std::uint64_t>(state);
+    tag_ =
+        requested_or_epoch << kStateBits | (tag_ & kLargeZone) | static_cast<std::uint64_t>(state);
   }
 
   [[nodiscard]] Zone zone() const { return (tag_ & kLargeZone) != 0 ? Zone::kLarge : Zone::kSmall; }
   /// For a block that is on no free list.
-  void set_zone(Zone zone) { tag_ = (tag_ & ~kLargeZone) | (zone == Zone::kLarge ? kLargeZone : 0); }
+  void set_zone(Zone zone) {
+    tag_ = (tag_ & ~kLargeZone) | (zone == Zone::kLarge ? kLargeZone : 0);
+  }
   /// The mark lasts until the block is next used.
   void mark_aged() { tag_ |= kAged; }
   [[nodiscard]] bool is_aged() const { return (tag_ & kAged) != 0; }

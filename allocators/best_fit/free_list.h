@@ -74,7 +74,8 @@ class FreeList {
     const unsigned index = class_of(bytes, zone);
     if (Block* block = smallest(heads_[index], bytes, depth)) return block;
     const unsigned larger = first_occupied(index + 1);
-    return larger >= first_class(zone) + kZoneClasses ? nullptr : smallest(heads_[larger], bytes, depth);
+    return larger >= first_class(zone) + kZoneClasses ? nullptr
+                                                      : smallest(heads_[larger], bytes, depth);
   }
 
   /// In ascending classes. `visit` must not change the list.
@@ -102,7 +103,9 @@ class FreeList {
   static constexpr unsigned kClasses = 2 * kZoneClasses;
 
   static constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
-  static constexpr unsigned first_class(Zone zone) { return zone == Zone::kLarge ? kZoneClasses : 0; }
+  static constexpr unsigned first_class(Zone zone) {
+    return zone == Zone::kLarge ? kZoneClasses : 0;
+  }
   static constexpr unsigned class_of(std::size_t bytes, Zone zone) {
     return first_class(zone) + Scale::class_of(bytes / kMinAlignment);
   }

@@ -17,7 +17,8 @@ class PoolResource final : public Resource {
         own_context_(std::move(own_context)),
         upstream_(std::move(upstream), cap),
         stack_(own_context_ != nullptr
-                   ? make_stream_safe_stack(upstream_.make_backing(0, own_context_.get()), own_context_)
+                   ? make_stream_safe_stack(upstream_.make_backing(0, own_context_.get()),
+                                            own_context_)
                    : make_host_stack(upstream_.make_backing(0))),
         streams_(*driver_, [this](ContextHandle context) { return streams_of(context); }) {}
 

@@ -109,9 +109,10 @@ Cause cause_of(std::size_t bytes, const Balance& now, const PoolUsage& usage) {
             true};
   }
   if (usage.waiting_on_streams >= std::min(missing, unused / 2 + 1)) {
-    return {"freed memory is waiting on streams, and a capture keeps Strata from waiting for them; "
-            "synchronise and trim before capturing.",
-            true};
+    return {
+        "freed memory is waiting on streams, and a capture keeps Strata from waiting for them; "
+        "synchronise and trim before capturing.",
+        true};
   }
   return {advice_when_stranded(missing, now, usage), true};
 }

@@ -17,7 +17,8 @@ class OutOfMemoryWhileHolding final : public OutOfMemory {
   using OutOfMemory::OutOfMemory;
 };
 
-/// Throws one of the two errors. `place_pools` are all that share `pool`'s account, itself included.
+/// Throws one of the two errors. `place_pools` are all that share `pool`'s account, itself
+/// included.
 [[noreturn]] void fail_with_report(const Pool& pool, const Pools& place_pools, std::size_t bytes);
 
 }  // namespace strata::detail

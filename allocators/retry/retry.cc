@@ -18,8 +18,9 @@ class Ladder {
         place_pools_(std::move(place_pools)) {}
 
   void* climb() {
-    for (const auto step : {&Ladder::collect, &Ladder::wait_on_gpu, &Ladder::release_idle_memory,
-                            &Ladder::wait_for_fences, &Ladder::wait_for_device, &Ladder::last_resort}) {
+    for (const auto step :
+         {&Ladder::collect, &Ladder::wait_on_gpu, &Ladder::release_idle_memory,
+          &Ladder::wait_for_fences, &Ladder::wait_for_device, &Ladder::last_resort}) {
       if (void* pointer = (this->*step)()) return pointer;
     }
     return nullptr;

@@ -37,7 +37,8 @@ bool PoolParts::collect_deferred(std::size_t most) {
   return deferred.collect(most);
 }
 
-Pool::Pool(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context, const PoolPolicy& policy)
+Pool::Pool(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context,
+           const PoolPolicy& policy)
     : largest_fast_(policy.releases_at_once() ? 0 : kMaxBytes),
       parts_(std::move(backing), std::move(context), policy),
       capacity_(capacity_of(parts_)) {}

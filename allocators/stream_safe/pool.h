@@ -64,7 +64,8 @@ class Pool {
   };
 
   /// `context` is the one that the memory dies with, or null.
-  Pool(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context, const PoolPolicy& policy);
+  Pool(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context,
+       const PoolPolicy& policy);
 
   virtual void* do_allocate(const Request& request) = 0;
   virtual void do_deallocate(Address address, const Caller& caller) = 0;

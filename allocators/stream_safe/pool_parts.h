@@ -50,7 +50,8 @@ struct PoolPolicy {
 /// Each part is thread-safe.
 struct PoolParts {
   /// `own_context` is the context that the memory dies with, or null.
-  PoolParts(std::unique_ptr<Backing> backing, std::shared_ptr<Context> own_context, const PoolPolicy& chosen);
+  PoolParts(std::unique_ptr<Backing> backing, std::shared_ptr<Context> own_context,
+            const PoolPolicy& chosen);
 
   [[nodiscard]] bool grows_in_place() const { return heap.backing().grows_in_place(); }
   /// DeferredFrees::collect(), under a ticket. Call it with no lock held.

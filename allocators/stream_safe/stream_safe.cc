@@ -37,12 +37,9 @@ void StreamSafe::do_deallocate(Address address, const Caller& caller) {
 bool StreamSafe::is_reusable_at_once(const Freed& freed, const StreamState& own) {
   const BlockOwner* owner = freed.entry.owner.get();
   return freed.entry.waits.empty() && !freed.leaves_graph_pool &&
-         !parts().policy.releases_at_once() &&
-         (owner == &parts().heap || owner == &own.cache);
+         !parts().policy.releases_at_once() && (owner == &parts().heap || owner == &own.cache);
 }
 
-void StreamSafe::share_with(int peer) {
-  parts().heap.share_with(peer);
-}
+void StreamSafe::share_with(int peer) { parts().heap.share_with(peer); }
 
 }  // namespace strata::detail

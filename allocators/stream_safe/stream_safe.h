@@ -14,7 +14,8 @@ namespace strata::detail {
 
 class StreamSafe final : public Pool {
  public:
-  StreamSafe(std::unique_ptr<Backing> backing, const std::shared_ptr<Context>& context, const PoolPolicy& policy);
+  StreamSafe(std::unique_ptr<Backing> backing, const std::shared_ptr<Context>& context,
+             const PoolPolicy& policy);
 
   /// The fast paths, for a stream of this pool's that is not capturing. They return null or false
   /// for whatever they cannot do at once, bad arguments included.

@@ -179,7 +179,9 @@ TEST_F(StreamHeapTest, TheCheckFindsAFreeBlockThatNobodyWouldCollect) {
 
 class StreamCacheTest : public SharedHeapFixture {
  protected:
-  void make_tight() { cache = std::make_shared<StreamCache>(*one.list.timeline, heap, &one.list, true); }
+  void make_tight() {
+    cache = std::make_shared<StreamCache>(*one.list.timeline, heap, &one.list, true);
+  }
 
   Address allocate(std::size_t bytes, std::size_t alignment = kUnit) {
     if (void* pointer = cache->allocate(bytes, alignment)) return address_of(pointer);
@@ -217,7 +219,8 @@ class StreamCacheTest : public SharedHeapFixture {
     EXPECT_EQ(chunks(), 0U);
   }
 
-  std::shared_ptr<StreamCache> cache = std::make_shared<StreamCache>(*one.list.timeline, heap, &one.list, false);
+  std::shared_ptr<StreamCache> cache =
+      std::make_shared<StreamCache>(*one.list.timeline, heap, &one.list, false);
 };
 
 TEST_F(StreamCacheTest, ABinnedBlockServesItsWholeClassAndCannotBeFreedAgain) {

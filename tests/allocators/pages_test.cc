@@ -118,7 +118,8 @@ TEST_F(PageSpaceTest, ASmallBlockHasTheLargeZonesMemoryOnlyByWayOfTheDriver) {
   const Placement small{.bytes = kPage, .own = heap->idle()};
   EXPECT_EQ(heap->find(kPage, heap->idle()), nullptr);
   EXPECT_EQ(heap->find_further(small), nullptr);
-  EXPECT_NE(heap->find_further({.bytes = kPage, .own = heap->idle(), .last_resort = true}), nullptr);
+  EXPECT_NE(heap->find_further({.bytes = kPage, .own = heap->idle(), .last_resort = true}),
+            nullptr);
 
   const Block* block = grow(kPage, {.target = 18 * kPage});
   ASSERT_NE(block, nullptr);

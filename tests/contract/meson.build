@@ -2,6 +2,7 @@ test_sources += files(
   'allocator_flags_test.cc',
   'facade_test.cc',
   'graph_test.cc',
+  'guarantees_test.cc',
   'heap_test.cc',
   'hooks_test.cc',
   'own_stack_test.cc',

@@ -115,6 +115,65 @@ TEST_P(SimulatedRunningOut, TheReportBlamesTheRestOfTheDevice) {
   EXPECT_NE(allocate(128 * kMiB, new_lane()), nullptr);
 }
 
+class Advice : public AllocatorTest {
+ protected:
+  Advice() { sim_config.host_touches_pages = false; }
+
+  std::string advice_for(std::size_t bytes, StreamRef stream) {
+    const std::string report = error_of([&] { allocate(bytes, stream); });
+    return report.substr(report.rfind('\n') + 1);
+  }
+  /// Fills the device with blocks, and frees every other one. Returns the bytes that this frees.
+  std::size_t scatter(std::size_t bytes, StreamRef stream) {
+    allocate(sim_config.device_bytes % (2 * bytes), stream);
+    std::vector<void*> blocks(sim_config.device_bytes / (2 * bytes) * 2);
+    for (void*& block : blocks) block = allocate(bytes, stream);
+    for (std::size_t index = 0; index < blocks.size(); index += 2)
+      deallocate(blocks[index], stream);
+    return blocks.size() / 2 * bytes;
+  }
+};
+STRATA_ON_SIM(Advice, one_variant());
+
+TEST_P(Advice, NamesTightMemoryOnlyWhereItHelps) {
+  sim_config.device_bytes = 32 * kGiB;
+  const Lane& lane = new_lane();
+  const std::size_t freed = scatter(10 * kMiB, lane);
+  EXPECT_MENTIONS(advice_for(freed - kGiB, lane), "--tight_memory");
+
+  start_over();
+  options.tight_memory = true;
+  const Lane& again = new_lane();
+  EXPECT_NO_THROW(allocate(scatter(10 * kMiB, again) - kGiB, again));
+}
+
+TEST_P(Advice, NamesNoFlagForPiecesOfPages) {
+  sim_config.device_bytes = 256 * kMiB;
+  for (const bool tight : {false, true}) {
+    options.tight_memory = tight;
+    const Lane& lane = new_lane();
+    const std::string advice = advice_for(scatter(kMiB, lane) / 2, lane);
+    EXPECT_MENTIONS(advice, "less than a page");
+    EXPECT_EQ(advice.find("--"), std::string::npos);
+    start_over();
+  }
+}
+
+TEST_P(Advice, NamesTheSystemAllocatorOnlyWhereItHelps) {
+  sim_config.device_bytes = 256 * kMiB;
+  EXPECT_MENTIONS(advice_for(scatter(kMiB, {}), {}), "--use_system_allocator");
+
+  start_over();
+  options.use_system_allocator = true;
+  EXPECT_NO_THROW(allocate(scatter(kMiB, {})));
+}
+
+TEST_P(Advice, BlamesTheDriversRoundingWhereThatIsTheCause) {
+  sim_config.device_bytes = 256 * kMiB;
+  for (int block = 0; block < 128; ++block) allocate(kMiB + 1);
+  EXPECT_MENTIONS(advice_for(4 * kMiB, {}), "rounded up");
+}
+
 /// A layer of a user's own, which has room for one block and logs what it is asked.
 class OneBlock final : public Resource {
  public:

@@ -85,9 +85,9 @@ TEST_P(Overlap, BestFitResumesOnceTheOtherStreamsHaveCaughtUp) {
   const Range others = free_while_busy(64 * kMiB, new_lane());
   void* own = allocate(64 * kMiB, lane);
   rig().drain();
-  allocate(4 * kMiB, lane);
+  allocate(6 * kMiB, lane);
   deallocate(own, lane);
-  EXPECT_TRUE(others.contains(address_of(allocate(60 * kMiB, lane))));
+  EXPECT_TRUE(others.contains(address_of(allocate(58 * kMiB, lane))));
 }
 
 TEST_P(Overlap, StreamsThatStopOverlappingShareAgain) {

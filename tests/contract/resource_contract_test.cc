@@ -227,27 +227,31 @@ using PoolContract = Contract;
 STRATA_ON_SIM_AND_GPU(PoolContract, variants_where([](const Subject& s) { return s.pools; }));
 
 TEST_P(PoolContract, SplitsAndCoalesces) {
-  void* whole = take(12 * kMiB);
-  give(whole);
+  void* low = take(kMiB);
+  give(take(kMiB));
+  give(low);
   rig().drain();
-  const std::vector pieces = {take(4 * kMiB), take(4 * kMiB), take(4 * kMiB)};
-  for (void* piece : pieces) EXPECT_TRUE(range_of(whole, 12 * kMiB).contains(address_of(piece)));
-  for (const std::size_t index : {0U, 2U, 1U}) give(pieces[index]);
+  std::vector<void*> pieces(6);
+  for (void*& piece : pieces) {
+    piece = take(320 * kKiB);
+    EXPECT_TRUE(range_of(low, 2 * kMiB).contains(address_of(piece)));
+  }
+  for (const std::size_t index : {0U, 2U, 4U, 1U, 5U, 3U}) give(pieces[index]);
   rig().drain();
-  EXPECT_EQ(take(12 * kMiB), whole);
+  EXPECT_EQ(take(kMiB), low);
 }
 
 TEST_P(PoolContract, TakesTheSmallestHoleThatFits) {
-  give(take(24 * kMiB));
+  give(take(44 * kMiB));
   rig().drain();
   std::vector<void*> holes;
-  for (const std::size_t bytes : {8 * kMiB, 4 * kMiB, 6 * kMiB}) {
+  for (const std::size_t bytes : {12 * kMiB, 6 * kMiB, 8 * kMiB}) {
     holes.push_back(take(bytes));
-    take(2 * kMiB);
+    take(6 * kMiB);
   }
   for (void* hole : holes) give(hole);
   rig().drain();
-  EXPECT_TRUE(range_of(holes[2], 6 * kMiB).contains(address_of(take(4 * kMiB + 1))));
+  EXPECT_TRUE(range_of(holes[2], 8 * kMiB).contains(address_of(take(6 * kMiB + 1))));
 }
 
 using StreamContract = Contract;

@@ -188,7 +188,8 @@ TEST_P(SimulatedDeviceFaults, AUseOnAnotherDeviceDelaysReuse) {
 /// Every call of a first allocation fails in turn, apart from those that undo something, whose
 /// failure would leave no way back.
 TEST_P(SimulatedDeviceFaults, GrowthSurvivesTheFailureOfAnyCall) {
-  const CallSet fallible = CallSet::all() - CallSet{Call::kPopContext, Call::kExchangeCaptureMode};
+  const CallSet fallible =
+      CallSet::all() - CallSet{Call::kPopContext, Call::kExchangeCaptureMode, Call::kFreeAddresses};
   options.alloc_fill_value = 1;
   options.alloc_fill_max_bytes = 4 * kKiB;
   struct Request {

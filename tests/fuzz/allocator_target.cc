@@ -1,5 +1,5 @@
 // The first bytes choose the flags, the machine and the failures. The rest steer the model, which
-// checks overlap, ordering, contents and totals after every step.
+// checks overlap, ordering, contents, totals and the guarantees after every step.
 #include <bitset>
 
 #include "facade/access.h"
@@ -33,6 +33,7 @@ struct FuzzedSetUp {
     options.initial_gpu_memory_in_mb = memory_mb / 2;
     failure = on[14] ? Status::kOutOfMemory : Status::kUnknown;
     failure_rate = on[15] ? (1 + byte(3) % 8) * 0.01 : 0;
+    makes_graphs = byte(2) % 2 == 0;
     seed = byte(4);
   }
 
@@ -40,6 +41,7 @@ struct FuzzedSetUp {
   detail::SimConfig machine;
   Status failure;
   double failure_rate;
+  bool makes_graphs;
   std::uint64_t seed;
 };
 
@@ -54,6 +56,7 @@ bool fuzz_allocator(std::string_view input) {
     const auto rig = make_sim_rig(sim);
     const auto allocator = detail::Access::make_allocator(set_up.options, sim);
     Model model(*allocator, *rig, *sim, set_up.seed, input.substr(FuzzedSetUp::kBytes));
+    if (!set_up.makes_graphs) model.make_no_graphs();
     sim->calls().fail_at_random(kFallible, set_up.failure_rate, set_up.seed, set_up.failure);
     while (model.has_script_left() && !testing::Test::HasFailure()) model.step();
     model.finish();

@@ -1,1 +1,1 @@
-test_sources += files('model.cc', 'model_test.cc', 'soak_test.cc')
+test_sources += files('model.cc', 'promise.cc', 'model_test.cc', 'soak_test.cc')

@@ -13,6 +13,16 @@ constexpr std::size_t kMostBlocks = 60;
 constexpr std::size_t kMostLargeBlocks = 12;
 constexpr std::size_t kMostGraphs = 3;
 
+Promise promise_for(const Allocator& allocator, detail::SimDriver& sim, Place place) {
+  std::size_t capacity = detail::Access::facade(allocator).router().account(place).limit();
+  if (place == kGpu) {
+    detail::DeviceInfo device;
+    EXPECT_EQ(sim.device_info(0, &device), Status::kSuccess);
+    capacity = std::min(capacity, device.total_bytes);
+  }
+  return {sim, place, capacity};
+}
+
 }  // namespace
 
 Model::Model(Allocator& allocator, Rig& rig, detail::SimDriver& sim, std::uint64_t seed,
@@ -21,6 +31,8 @@ Model::Model(Allocator& allocator, Rig& rig, detail::SimDriver& sim, std::uint64
       rig_(rig),
       sim_(sim),
       uncached_(allocator.options().use_system_allocator),
+      gpu_promise_(promise_for(allocator, sim, kGpu)),
+      pinned_promise_(promise_for(allocator, sim, Place::pinned())),
       random_(seed),
       script_(script) {
   lanes_.push_back({legacy_stream()});
@@ -79,19 +91,46 @@ void Model::step() {
   } else if (choice < 199) {
     replace_lane();
   } else {
-    succeeds(&sim_.calls(), [&] { allocator_.trim(); });
+    trim();
   }
   check_totals();
+}
+
+const Promise* Model::promise_to_check(Place place) {
+  // These flags ask for segments of a given size, which are then cut freely.
+  const Options& options = allocator_.options();
+  const bool opted_out = options.allocator_strategy != Strategy::kAutoGrowth ||
+                         options.auto_growth_chunk_size_in_mb != 0;
+  if (has_captured_ || (opted_out && place == kGpu)) return nullptr;
+  ++coverage_.promises_checked;
+  return &promise_of(place);
+}
+
+void Model::trim() {
+  const std::uint64_t failures = sim_.calls().failures_injected();
+  succeeds(&sim_.calls(), [&] { allocator_.trim(); });
+  if (sim_.calls().failures_injected() > failures) return;
+  for (const Place place : {kGpu, Place::pinned()}) {
+    if (const Promise* promise = promise_to_check(place)) {
+      EXPECT_LE(allocator_.stats(place).reserved_bytes, promise->most_after_trim())
+          << to_string(place);
+    }
+  }
 }
 
 std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, StreamRef stream,
                                                 const Attributes& attributes) {
   Block block{nullptr, any_size(), place, static_cast<std::uint32_t>(random_()), lane};
   if (attributes.unpooled) block.bytes = detail::round_up(block.bytes, 2 * kMiB);
+  const std::uint64_t failures = sim_.calls().failures_injected();
   if (!succeeds(&sim_.calls(), [&] {
         block.pointer = allocator_.allocate(place, block.bytes, stream, attributes);
       })) {
     ++coverage_.refusals;
+    const bool has_excuse = sim_.calls().failures_injected() > failures;
+    const Promise* promise = has_excuse ? nullptr : promise_to_check(place);
+    EXPECT_FALSE(promise != nullptr && promise->covers(block.bytes, attributes.alignment))
+        << to_string(place) << " refused " << block.bytes << " bytes that it has room for";
     return {};
   }
   ++coverage_.allocations;
@@ -108,6 +147,7 @@ std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, S
     })) << "a new block overlaps memory that a graph uses";
   }
   taken_[range.address] = range;
+  promise_of(place).add(range, attributes.alignment);
   return block;
 }
 
@@ -143,6 +183,7 @@ void Model::free_block(const Block& block, StreamRef stream) {
   }
   EXPECT_FALSE(allocator_.find(block.pointer));
   taken_.erase(address_of(block.pointer));
+  promise_of(block.place).remove(address_of(block.pointer));
 }
 
 void Model::deallocate() {
@@ -207,7 +248,8 @@ void Model::capture_temporaries(std::size_t lane, Graph& graph) {
 }
 
 void Model::capture() {
-  if (graphs_.size() == kMostGraphs) return;
+  if (!may_capture_ || graphs_.size() == kMostGraphs) return;
+  has_captured_ = true;
   const std::size_t origin = any_created_lane();
   const std::size_t fork = any_created_lane();
   const auto declare = [&](void (Stream::*declaration)()) {

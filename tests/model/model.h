@@ -11,6 +11,7 @@
 #include <random>
 #include <vector>
 
+#include "model/promise.h"
 #include "support/allocator_fixture.h"
 
 namespace strata::test {
@@ -51,6 +52,10 @@ class Model {
   /// Large blocks let streams overlap in the heap, and be stitched.
   void favour_large_blocks(bool favour) { large_blocks_ = favour; }
 
+  /// Graphs hold memory that the model cannot count, so the guarantees are checked only until the
+  /// first capture.
+  void make_no_graphs() { may_capture_ = false; }
+
   /// One random action, followed by the checks.
   void step();
   /// Frees everything, and checks that it all goes back to the device.
@@ -61,7 +66,8 @@ class Model {
     int allocations = 0;
     int refusals = 0;
     int graph_launches = 0;
-    int early_reuses = 0;  ///< Allocations that took memory which queued work still used.
+    int promises_checked = 0;  ///< Refusals and trims that were held against the guarantees.
+    int early_reuses = 0;      ///< Allocations that took memory which queued work still used.
   };
   [[nodiscard]] const Coverage& coverage() const { return coverage_; }
 
@@ -99,6 +105,10 @@ class Model {
   void capture();
   void capture_temporaries(std::size_t lane, Graph& graph);
   void launch_or_destroy_graph();
+  void trim();
+  /// Null where the guarantees do not apply.
+  const Promise* promise_to_check(Place place);
+  Promise& promise_of(Place place) { return place == kGpu ? gpu_promise_ : pinned_promise_; }
   void check_totals();
 
   Allocator& allocator_;
@@ -106,6 +116,10 @@ class Model {
   detail::SimDriver& sim_;
   const bool uncached_;
   bool large_blocks_ = false;
+  bool may_capture_ = true;
+  bool has_captured_ = false;
+  Promise gpu_promise_;
+  Promise pinned_promise_;
   std::mt19937_64 random_;
   std::string_view script_;
   std::deque<Lane> lanes_;

@@ -4,6 +4,8 @@
 //       strata_tests --gtest_filter='Sim/RandomProgram*'
 #include "model/model.h"
 
+#include "base/host_memory.h"
+
 namespace strata::test {
 namespace {
 
@@ -13,12 +15,19 @@ struct Configuration {
   bool under_pressure = false;
   bool failing = false;
   bool large_blocks = false;
+  bool graphs = true;
 };
 
 void limit(Options& options, detail::SimConfig& /*machine*/) { options.gpu_memory_limit_mb = 72; }
 
 void large_device(Options& /*options*/, detail::SimConfig& machine) {
   machine.device_bytes = 16 * kGiB;
+}
+
+void small_places(Options& options, detail::SimConfig& machine) {
+  machine.device_bytes = 72 * kMiB;
+  options.fraction_of_cuda_pinned_memory_to_use =
+      double{70 * kMiB} / static_cast<double>(detail::host_memory_bytes());
 }
 
 const std::vector<Configuration>& configurations() {
@@ -30,6 +39,19 @@ const std::vector<Configuration>& configurations() {
       {"limited", limit, true},
       {"failing", limit, true, true},
       {"small_device", [](Options&, Machine& machine) { machine.device_bytes = 72 * kMiB; }, true},
+      {.name = "promises", .apply = small_places, .under_pressure = true, .graphs = false},
+      {.name = "promises_on_segments",
+       .apply =
+           [](Options& options, Machine& machine) {
+             small_places(options, machine);
+             machine.page_bytes = 0;
+           },
+       .under_pressure = true,
+       .graphs = false},
+      {.name = "promises_on_large_handles",
+       .apply = large_device,
+       .large_blocks = true,
+       .graphs = false},
       {"tight", [](Options& options, Machine&) { options.tight_memory = true; }},
       {"failing_segments",
        [](Options& options, Machine& machine) {
@@ -79,6 +101,7 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
     {
       Model model(allocator(), rig(), sim(), seed);
       model.favour_large_blocks(configuration.large_blocks);
+      if (!configuration.graphs) model.make_no_graphs();
       if (configuration.failing) {
         calls().fail_at_random(kFallible, 0.02, seed,
                                seed % 2 == 0 ? Status::kOutOfMemory : Status::kUnknown);
@@ -89,7 +112,9 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
       }
       model.finish();
       EXPECT_GT(model.coverage().allocations, static_cast<int>(steps / 5));
-      EXPECT_GE(model.coverage().graph_launches, static_cast<int>(steps / 1000));
+      EXPECT_GE(configuration.graphs ? model.coverage().graph_launches
+                                     : model.coverage().promises_checked,
+                static_cast<int>(steps / 1000));
       EXPECT_TRUE(model.coverage().early_reuses > 0 || options.use_system_allocator ||
                   options.free_idle_chunk);
       EXPECT_TRUE(configuration.under_pressure || model.coverage().refusals == 0);

@@ -35,6 +35,29 @@ TEST(InjectedMemory, AFreedBlockIsReusedAndCostsOnlyItsOwnSize) {
   });
 }
 
+TEST(InjectedMemory, AShortageIsReportedOnceAndOnlyIfStrataHoldsTheMemory) {
+  const std::string said = injected({}, [] {
+    Address block = 0;
+    device_block(kDeviceBytes / 2);
+    EXPECT_EQ(cuMemAlloc_v2(&block, kDeviceBytes / 2 + 1), Status::kOutOfMemory);
+    device_block(kKiB);
+    for (int time = 0; time < 2; ++time) {
+      EXPECT_EQ(cuMemAlloc_v2(&block, kDeviceBytes / 2 - 3 * kMiB / 2), Status::kOutOfMemory);
+    }
+    std::vector<Address> blocks(16);
+    for (Address& each : blocks) each = device_block(kMiB / 2);
+    for (std::size_t index = 0; index < blocks.size(); ++index) {
+      if (index % 4 != 0) EXPECT_OK(cuMemFree_v2(blocks[index]));
+    }
+    for (int time = 0; time < 2; ++time) {
+      EXPECT_EQ(cuMemAlloc_v2(&block, kDeviceBytes / 2 - 4 * kMiB), Status::kOutOfMemory);
+    }
+  });
+  EXPECT_EQ(said.find("Out of memory"), said.rfind("Out of memory"));
+  EXPECT_TRUE(has(said, std::to_string(kDeviceBytes / 2 - 4 * kMiB)));
+  EXPECT_TRUE(has(said, "shares segments"));
+}
+
 TEST(InjectedMemory, ALinkedProgramSharesTheHeapWithTheHooks) {
   injected({}, [] {
     Allocator& heap = Allocator::global();

@@ -186,6 +186,16 @@ class Limits(TorchTest):
         torch.cuda.set_per_process_memory_fraction(1.0)
         self.assert_all(byte_tensor(400 * MIB, 4), 4)
 
+    def test_a_tensor_that_grows_among_kept_ones_needs_little_more_than_is_live(self) -> None:
+        cuda = torch.cuda
+        cuda.empty_cache()
+        cuda.reset_peak_memory_stats()
+        features, results = byte_tensor(0), []
+        for _ in range(1000):
+            features = torch.cat([features, byte_tensor(2 * MIB + 4096)])
+            results.append(byte_tensor(1_200_000))
+        self.assertLess(cuda.max_memory_reserved(), 1.06 * cuda.max_memory_allocated())
+
     def test_impossible_sizes(self) -> None:
         seen = []
         torch._C._cuda_attach_out_of_memory_observer(lambda *report: seen.append(report[1]))

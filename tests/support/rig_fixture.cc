@@ -17,7 +17,9 @@ void RigTest::SetUp() {
   if (!on_sim() && !why_no_gpu().empty()) GTEST_SKIP() << why_no_gpu();
 }
 
-void RigTest::TearDown() {
+void RigTest::TearDown() { discard_machine(); }
+
+void RigTest::discard_machine() {
   rig_.reset();
   if (sim_ == nullptr) return;
   for (const std::string& leak : sim_->leaks()) ADD_FAILURE() << "leaked " << leak;

@@ -60,6 +60,8 @@ class RigTest : public testing::TestWithParam<Variant> {
 
   /// Made at first use, so a test can change `sim_config` before that.
   Rig& rig();
+  /// The next rig() is a new one. Nothing may be left that uses this one.
+  void discard_machine();
   detail::Driver& driver() { return *rig().driver(); }
   detail::SimDriver& sim();
   detail::CallMonitor& calls() { return sim().calls(); }

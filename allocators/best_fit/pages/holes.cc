@@ -36,7 +36,8 @@ Block* Holes::take_first(BlockList& blocks, Range range) {
 }
 
 // The window that starts with the free blocks on one side of `hole` and runs through it.
-Window Holes::window_through(Block* hole, bool upward, std::size_t bytes, const Usable& usable) const {
+Window Holes::window_through(Block* hole, bool upward, std::size_t bytes,
+                             const Usable& usable) const {
   const auto forward = upward ? &Block::after : &Block::before;
   const auto backward = upward ? &Block::before : &Block::after;
 

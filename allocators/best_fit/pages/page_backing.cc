@@ -12,8 +12,8 @@ namespace strata::detail {
 // Work that keeps the driver busy earns more slack, which trades memory for time.
 std::size_t PageBacking::slack_above(std::size_t peak) const {
   if (sizes_.single_pages) return kMaxBytes;
-  const std::size_t earned = std::min(remapped_bytes_ / tuning::kRemappedPerSlackByte,
-                                      peak / tuning::kEarnedSlackDivisor);
+  const std::size_t earned =
+      std::min(remapped_bytes_ / tuning::kRemappedPerSlackByte, peak / tuning::kEarnedSlackDivisor);
   return peak / tuning::kPageSlackDivisor + earned + sizes_.least_growth;
 }
 
@@ -54,6 +54,7 @@ std::size_t PageBacking::with_surplus(std::size_t bytes, Zone zone, Allowance al
 
 Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& placement,
                          const Growth& growth) {
+  bytes = round_up(bytes, kMinAlignment);
   pages_.reserve_home(heap);
   include_home(pages_.home());
   const Zone zone = zone_for(placement);

@@ -9,7 +9,8 @@ std::vector<Pieces::Gap> Pieces::gaps_in(const Usable& usable, Zone zone) const 
   const auto add_if_first = [&](Block* first) {
     if (!usable(*first) || usable(*first->before)) return;
     Range run{first->address, 0};
-    for (const Block* block = first; usable(*block); block = block->after) run.bytes += block->bytes;
+    for (const Block* block = first; usable(*block); block = block->after)
+      run.bytes += block->bytes;
     if (run.bytes < tuning::kLeastPiece) return;
     const Range handles = table_.whole_handles(run);
     if (handles.address != 0) gaps.push_back({{first, run}, handles});

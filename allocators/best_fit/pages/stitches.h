@@ -82,7 +82,8 @@ class Stitches {
   [[nodiscard]] bool are_too_many() const;
   /// Looks at the `count` that were used longest ago, and drops those that no work can touch.
   void evict(BiasedLock::Guard& guard, std::size_t count);
-  /// Cuts each stitch short of `handles`, which are idle, in address order and about to be unmapped.
+  /// Cuts each stitch short of `handles`, which are idle, in address order and about to be
+  /// unmapped.
   void cut_short_of(const std::vector<Piece>& handles);
   /// Unmaps what has been evicted, abandoned or cut off.
   void unmap_dead_aliases(BiasedLock::Guard& guard);

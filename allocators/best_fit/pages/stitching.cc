@@ -34,7 +34,8 @@ Block* PageBacking::stitch_own_pages(HeapParts heap, const Placement& placement)
   return carry_out(heap, placement, plan, kept);
 }
 
-// The small zone's pages are the dearest to replace, so new ones within the target come before them.
+// The small zone's pages are the dearest to replace, so new ones within the target come before
+// them.
 PageBacking::Plan PageBacking::plan_stitch(HeapParts heap, const Placement& placement,
                                            Allowance allowance, SetAside& kept) {
   const Usable usable = usable_for(heap, placement);

@@ -21,7 +21,7 @@ Block* SegmentBacking::grow(HeapParts heap, std::size_t bytes, const Placement& 
     Block* shared = add_shared_segment(heap, shared_segment_bytes(bytes));
     if (shared != nullptr || placement.is_chunk) return shared;
   }
-  return add_segment(heap, own_segment_bytes(round_up(bytes, kMinAlignment)), Zone::kLarge);
+  return add_segment(heap, own_segment_bytes(bytes), Zone::kLarge);
 }
 
 Block* SegmentBacking::grow_without_budget(HeapParts heap, std::size_t bytes, bool exact) {

@@ -22,7 +22,7 @@ std::size_t SegmentBacking::budget() const {
 }
 
 std::size_t SegmentBacking::own_segment_bytes(std::size_t bytes) const {
-  return bytes <= tuning::kLargestPacked ? bytes : round_up(bytes, sizes_.granularity);
+  return round_up(bytes, bytes <= tuning::kLargestPacked ? kDriverAlignment : sizes_.granularity);
 }
 
 std::size_t SegmentBacking::shared_segment_bytes(std::size_t bytes) const {

@@ -15,8 +15,8 @@ namespace strata::detail {
 
 class StreamCache final : public BlockOwner {
  public:
-  /// With `tight` there are no bins and no spare chunk, and chunks stay small. `list` is the stream's in
-  /// `heap`, or null for the idle cache.
+  /// With `tight` there are no bins and no spare chunk, and chunks stay small. `list` is the
+  /// stream's in `heap`, or null for the idle cache.
   StreamCache(const Timeline& stream, StreamHeap& heap, StreamFreeList* list, bool tight);
 
   /// The fast paths. They return null and 0 for whatever they cannot do at once. `bytes` is not 0.

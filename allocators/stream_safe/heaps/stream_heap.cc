@@ -67,7 +67,8 @@ void StreamHeap::put_back(Block* block, StreamFreeList* user) {
   const BiasedLock::Guard guard(lock());
   STRATA_ASSERT(block->state() == BlockState::kDeferred);
   const Epoch epoch = now(user);
-  if (user != nullptr && !backing().surely_holds(block->address)) last_use = {user->timeline, epoch};
+  if (user != nullptr && !backing().surely_holds(block->address))
+    last_use = {user->timeline, epoch};
   const std::vector<Block*> pieces = heap_.unstitch(block, last_use);
   if (pieces.empty()) add_free(block, user, epoch);
   for (Block* piece : pieces) add_free(piece, user, epoch);

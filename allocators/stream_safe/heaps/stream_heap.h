@@ -135,8 +135,12 @@ class StreamHeap final : public BlockOwner {
   Run run_around(Block* block, StreamFreeList* own);
   bool should_collect_first(const Block& block, Run run);
   Placement placement_of(const Need& need) {
-    return {round_up(need.bytes, kMinAlignment), need.alignment, list_of(need.own),
-            need.cache != nullptr, need.last_resort};
+    return {round_up(need.bytes, kMinAlignment),
+            need.alignment,
+            list_of(need.own),
+            need.cache != nullptr,
+            need.last_resort,
+            need.bytes};
   }
   /// `block` has been taken from the heap, or is null.
   Taken hand_out(const Need& need, Block* block);

@@ -13,8 +13,8 @@ class StreamSafe;
 /// timeline.
 class StreamState : public std::enable_shared_from_this<StreamState> {
  public:
-  StreamState(StreamSafe& owner, StreamHeap& heap, const std::shared_ptr<Timeline>& stream, bool tight,
-              std::int64_t frees_while_new)
+  StreamState(StreamSafe& owner, StreamHeap& heap, const std::shared_ptr<Timeline>& stream,
+              bool tight, std::int64_t frees_while_new)
       : pool(owner),
         free_list(stream),
         cache(*stream, heap, &free_list, tight),

@@ -18,7 +18,8 @@ ContextStacks::ContextStacks(const Options& options, std::shared_ptr<Context> co
 Stack& ContextStacks::stream_ordered() {
   Growing growing = growing_.load();
   if (growing == Growing::kUndecided) {
-    const Growing mine = wants_virtual_memory(parts(gpu_)) ? Growing::kInPlace : Growing::kBySegments;
+    const Growing mine =
+        wants_virtual_memory(parts(gpu_)) ? Growing::kInPlace : Growing::kBySegments;
     if (growing_.compare_exchange_strong(growing, mine)) growing = mine;
   }
   if (growing == Growing::kBySegments) return segments(false);

@@ -241,6 +241,19 @@ void cache_gives_way() {
 }
 
 /// Not a contract: shows what new memory holds.
+// Each step's small result outlives its ever larger workspace.
+void survivors_pin_little() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  OK(cudaMemGetInfo(&free, &total));
+  for (std::size_t step = 1; step <= 40; ++step) {
+    char* workspace = device_array<char>(free / 160 * step);
+    device_array<char>(1200000);
+    OK(cudaFree(workspace));
+  }
+  OK(cudaFree(device_array<char>(free / 100 * 96)));
+}
+
 void show_new_memory() {
   char* blocks[4] = {device_array<char>(999)};
   OK(cudaMallocHost(&blocks[1], 999));
@@ -272,6 +285,7 @@ int main(int argc, char** argv) {
                                   CHECK(reset),
                                   CHECK(frees_at_exit),
                                   CHECK(cache_gives_way),
+                                  CHECK(survivors_pin_little),
                                   CHECK(show_new_memory)};
   for (int index = 1; index < argc; ++index) {
     const auto check = std::find_if(checks.begin(), checks.end(),

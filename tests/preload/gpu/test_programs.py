@@ -67,8 +67,9 @@ class SameResults(unittest.TestCase):
         self.assertEqual(result.stdout, "77 77 77 77 show_new_memory passed\n", result.stderr)
 
     def test_whole_device(self) -> None:
-        result = run(injected("", [PROGRAMS / "contracts", "cache_gives_way"]))
-        self.assertEqual(result.returncode, 0, result.stderr)
+        for check in ("cache_gives_way", "survivors_pin_little"):
+            result = run(injected("", [PROGRAMS / "contracts", check]))
+            self.assertEqual(result.returncode, 0, result.stderr)
 
     def test_thrust_and_cub(self) -> None:
         self.compare([PROGRAMS / "algorithms"], ["", FILL, "--defer_free"])
