@@ -66,9 +66,9 @@ TEST_F(SharingTest, ALoanPastTheBudgetIsRefusedUntilAnEarlierOneHasEnded) {
 TEST_F(SharingTest, SmallBlocksShareSegmentsWithinTheBudgetAndThenHaveTheirOwn) {
   for (std::size_t count = 0; count < kBudget / kMiB; ++count) allocate(kMiB);
   EXPECT_EQ(memory.requests, Sizes(kBudget / kPage, kPage));
-  const Address own = leave_idle(3 * kUnit);
-  EXPECT_EQ(memory.requests.back(), 3 * kUnit);
-  EXPECT_EQ(allocate(3 * kUnit), own);
+  const Address own = leave_idle(4 * kUnit);
+  EXPECT_EQ(memory.requests.back(), 4 * kUnit);
+  EXPECT_EQ(allocate(4 * kUnit), own);
   EXPECT_EQ(account.sharing(), kBudget);
 }
 

@@ -47,7 +47,8 @@ TEST(InjectedMemory, AShortageIsReportedOnceAndOnlyIfStrataHoldsTheMemory) {
     std::vector<Address> blocks(16);
     for (Address& each : blocks) each = device_block(kMiB / 2);
     for (std::size_t index = 0; index < blocks.size(); ++index) {
-      if (index % 4 != 0) EXPECT_OK(cuMemFree_v2(blocks[index]));
+      if (index % 4 == 0) continue;
+      EXPECT_OK(cuMemFree_v2(blocks[index]));
     }
     for (int time = 0; time < 2; ++time) {
       EXPECT_EQ(cuMemAlloc_v2(&block, kDeviceBytes / 2 - 4 * kMiB), Status::kOutOfMemory);
