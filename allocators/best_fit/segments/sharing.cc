@@ -45,7 +45,8 @@ std::optional<SegmentBacking::Terms> SegmentBacking::terms_for(const Block& whol
   Terms terms{Zone::kSmall, whole.bytes, all / 100 * tuning::kCutPercent};
   if (!placement.is_chunk && excess == 0) return Terms{};
   if (placement.last_resort) {
-    const bool is_padding = excess <= round_up(placement.alignment, sizes_.granularity);
+    const bool is_padding =
+        whole.bytes <= own_segment_bytes(padded(placement.bytes, placement.alignment));
     return is_padding && !placement.is_chunk ? Terms{Zone::kLarge, excess}
                                              : Terms{Zone::kSmall, whole.bytes};
   }
