@@ -102,18 +102,23 @@ inline constexpr std::size_t kLooksPerDevice = 16;
 /// The heap grows freely until it is this share above its peak use, and then stitches.
 inline constexpr std::size_t kPageSlackDivisor = 50;
 /// It earns a byte more for each so many that it has had to map again, up to this share.
-inline constexpr std::size_t kRemappedPerSlackByte = 150;
+inline constexpr std::size_t kRemappedPerSlackByte = 128;
 inline constexpr std::size_t kEarnedSlackDivisor = 20;
+/// Small blocks may pass the target by this share before large handles are released for them. That
+/// cuts stitches, which repeating work would make again in each round.
+inline constexpr std::size_t kSmallZoneGraceDivisor = 200;
 
 /// A stitch has addresses for this many times its size, so that a growing buffer can extend it.
 inline constexpr std::size_t kStitchRoom = 2;
 /// Smaller gaps are not worth a look-up. No device has smaller pages.
 inline constexpr std::size_t kLeastPiece = 64 * kKiB;
 /// From this many handles, a stitch gains under 7% from partly taken ones at its ends.
-inline constexpr std::size_t kLongStitchHandles = 32;
+inline constexpr std::size_t kHandlesToSkipEnds = 32;
+/// From this many, it is made of the largest gaps.
+inline constexpr std::size_t kHandlesForLargeGaps = 16;
 /// Reusing a stitch looks through all the unused ones. Their mappings, beyond one for each handle,
 /// are bounded for the driver's sake.
-inline constexpr std::size_t kMostUnusedStitches = 256;
+inline constexpr std::size_t kMostUnusedStitches = 512;
 inline constexpr std::size_t kMostUnusedMappings = 8192;
 /// More than one, so that eviction catches up after it has had to wait for a stream.
 inline constexpr std::size_t kEvictionsPerStitch = 2;

@@ -107,11 +107,11 @@ TEST_F(StitchesTest, IsCutShortOfPagesThatGoBackToTheDriver) {
 
 TEST_F(StitchesTest, TheLongestUnusedIsEvictedButNeverBeforeItsWorkIsOver) {
   const auto work = std::make_shared<FakeWork>();
-  add_unused(2 * tuning::kMostUnusedStitches, {work, 1});
+  add_unused(tuning::kMostUnusedStitches + 100, {work, 1});
   EXPECT_EQ(calls().count({Call::kUnmapPages, Call::kFreeAddresses}), 0U);
 
   work->finished = 1;
-  add_unused(2 * tuning::kMostUnusedStitches);
+  add_unused(200);
   EXPECT_LE(calls().count(Call::kReserveAddresses) - calls().count(Call::kFreeAddresses),
             tuning::kMostUnusedStitches + 1);
   expect_sound();

@@ -28,7 +28,7 @@ std::size_t PageBacking::handle_bytes(Zone zone) const {
   return std::max(page, std::bit_floor(wish));
 }
 
-PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Growth& growth) {
+PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Growth& growth, Zone zone) {
   const bool looks = growth.exact || held_bytes() >= next_look_at_;
   std::size_t free_bytes = SIZE_MAX;
   if (looks) {
@@ -40,7 +40,10 @@ PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Growth& 
     next_look_at_ = held_bytes() + capacity_ / tuning::kLooksPerDevice;
   }
   const std::size_t most = std::min(free_bytes, account().room());
-  const std::size_t wish = std::min({most, growth.target - std::min(growth.target, held_bytes()),
+  const bool has_grace = zone == Zone::kSmall && !growth.exact && !sizes_.single_pages;
+  const std::size_t held =
+      held_bytes() - (has_grace ? held_bytes() / tuning::kSmallZoneGraceDivisor : 0);
+  const std::size_t wish = std::min({most, growth.target - std::min(growth.target, held),
                                      capacity_ - std::min(capacity_, account().reserved())});
   return {wish, growth.must_meet_target ? wish : most, growth.exact};
 }
@@ -61,7 +64,7 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
   const auto cheapest_window = [&] {
     return pages_.holes.cheapest_window(bytes, pages_.range_of(zone), {placement.own, heap.idle});
   };
-  Allowance allowance = allowance_for(heap, growth);
+  Allowance allowance = allowance_for(heap, growth, zone);
   const auto trade_idle_pages = [&](Zone from) {
     const std::size_t needed = std::min(cheapest_window().unmapped_bytes, bytes);
     if (needed <= allowance.wish) return;

@@ -77,7 +77,7 @@ class PageBacking final : public Backing {
     std::size_t fresh_bytes = 0;
   };
 
-  Allowance allowance_for(HeapParts heap, const Growth& growth);
+  Allowance allowance_for(HeapParts heap, const Growth& growth, Zone zone);
   [[nodiscard]] std::size_t handle_bytes(Zone zone) const;
   [[nodiscard]] std::size_t with_surplus(std::size_t bytes, Zone zone, Allowance allowance) const;
   std::size_t release_idle(HeapParts heap, Zone zone, std::size_t bytes);

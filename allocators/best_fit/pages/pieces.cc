@@ -17,9 +17,9 @@ std::vector<Pieces::Gap> Pieces::gaps_in(const Usable& usable, Zone zone) const 
   };
   usable.own.for_each(zone, add_if_first);
   if (&usable.idle != &usable.own) usable.idle.for_each(zone, add_if_first);
-  // Small gaps go first, since large ones can still serve a request where they are.
-  std::ranges::sort(gaps, {}, [](const Gap& gap) {
-    return std::pair(gap.run.range.bytes, gap.run.range.address);
+  std::ranges::sort(gaps, {}, [&](const Gap& gap) {
+    const Range run = gap.run.range;
+    return std::pair(large_gaps_first_ ? kMaxBytes - run.bytes : run.bytes, run.address);
   });
   return gaps;
 }

@@ -34,6 +34,9 @@ class Pieces {
 
   /// Lets the first gathering use two handles that are partly taken, at the stitch's ends.
   void allow_partial_ends(std::size_t alignment) { end_alignment_ = alignment; }
+  /// Small gaps usually go first, since large ones can still serve a request where they are. But
+  /// few pieces are more often free together, which lets a long stitch serve again.
+  void prefer_large_gaps() { large_gaps_first_ = true; }
   /// Adds free memory of `zone` until no more than `spare` is missing.
   void gather(const Usable& usable, Zone zone, std::size_t spare = 0);
   /// Adds whole handles.
@@ -57,7 +60,8 @@ class Pieces {
   const PageTable& table_;
   std::size_t missing_;
   std::size_t end_alignment_ = 0;  // 0 unless partial ends are allowed.
-  bool has_tail_ = false;          // The last piece ends inside a handle, so it has to stay last.
+  bool large_gaps_first_ = false;
+  bool has_tail_ = false;  // The last piece ends inside a handle, so it has to stay last.
   std::vector<Piece> pieces_;
 };
 

@@ -16,6 +16,7 @@ std::vector<Block*> PageBacking::unstitch(BlockList& blocks, Block* block, LastU
 
 Block* PageBacking::stitch_own_pages(HeapParts heap, const Placement& placement) {
   Plan plan{nullptr, {pages_.table, placement.bytes}};
+  plan.pieces.prefer_large_gaps();
   plan.pieces.gather({placement.own, placement.own}, Zone::kLarge);
   const std::size_t owned = placement.bytes - plan.pieces.missing();
   if (owned < placement.bytes / tuning::kOwnStitchShareDivisor) return nullptr;
@@ -46,12 +47,13 @@ PageBacking::Plan PageBacking::plan_stitch(HeapParts heap, const Placement& plac
   }
   // A stitch that shares handles with other blocks can seldom be extended, and a long one gains
   // little by them.
-  const bool is_short = zone_for(placement) == Zone::kLarge &&
-                        placement.bytes < tuning::kLongStitchHandles * handle_bytes(Zone::kLarge);
+  const std::size_t handles = placement.bytes / handle_bytes(Zone::kLarge);
+  const bool is_short = zone_for(placement) == Zone::kLarge && handles < tuning::kHandlesToSkipEnds;
   if (base == nullptr && placement.alignment <= pages_.source.page_bytes() &&
       (is_short || allowance.exact)) {
     plan.pieces.allow_partial_ends(placement.alignment);
   }
+  if (handles >= tuning::kHandlesForLargeGaps) plan.pieces.prefer_large_gaps();
   plan.pieces.gather(usable, Zone::kLarge);
   plan.pieces.gather(usable, Zone::kSmall, round_down(allowance.wish, pages_.source.page_bytes()));
   plan.fresh_bytes = round_up(plan.pieces.missing(), pages_.source.page_bytes());

@@ -87,16 +87,14 @@ bool HeapSearch::has_own_pages_to_trade() const {
   return large != nullptr && !heap_.heap_.admits(*large, placement_);
 }
 
-// While streams overlap, what the others have yet to finish with is as good as taken.
+// What graphs hold, and what other streams have yet to finish with, is as good as taken.
 std::size_t HeapSearch::target() {
   std::size_t peak = heap_.peak_with(need_.bytes);
   if (heap_.policy_.tight && heap_.backing().grows_in_place()) {
     return peak + peak / tuning::kTightSlackDivisor + tuning::kTightSlackBytes;
   }
-  if (streams_overlap() && need_.own != nullptr) {
-    const std::size_t needed = grown_bytes() - own_.bytes() - heap_.heap_.idle().bytes();
-    peak = heap_.peak_with_overlap_ = std::max({peak, needed, heap_.peak_with_overlap_});
-  }
+  const std::size_t usable = heap_.heap_.idle().bytes() + (need_.own != nullptr ? own_.bytes() : 0);
+  peak = heap_.peak_needed_ = std::max({peak, grown_bytes() - usable, heap_.peak_needed_});
   return peak + heap_.backing().slack_above(peak);
 }
 

@@ -145,7 +145,7 @@ std::size_t StreamHeap::shrink(Shrinkage shrinkage) {
   if (shrinkage.bytes == SIZE_MAX) {
     const BiasedLock::Guard guard(lock());
     streams_overlap_ = false;
-    peak_with_overlap_ = 0;
+    peak_needed_ = 0;
   }
   return heap_.shrink(shrinkage);
 }

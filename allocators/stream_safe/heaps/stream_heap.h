@@ -165,8 +165,8 @@ class StreamHeap final : public BlockOwner {
   SharingPace pace_;
   /// Much of the heap has lately been out of a stream's reach, in others' unfinished work.
   bool streams_overlap_ = false;
-  /// The most that has been taken or out of a caller's reach, while they have.
-  std::size_t peak_with_overlap_ = 0;
+  /// The most that has been taken or out of the caller's reach at a miss, since the last full trim.
+  std::size_t peak_needed_ = 0;
   BestFit heap_;
   Collector collector_{heap_};
   std::map<Address, Chunk> chunks_;
