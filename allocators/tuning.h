@@ -100,10 +100,10 @@ inline constexpr std::size_t kHandlesPerRoom = 512;
 inline constexpr std::size_t kLooksPerDevice = 16;
 
 /// The heap grows freely until it is this share above its peak use, and then stitches.
-inline constexpr std::size_t kPageSlackDivisor = 50;
+inline constexpr std::size_t kPageSlackDivisor = 64;
 /// It earns a byte more for each so many that it has had to map again, up to this share.
 inline constexpr std::size_t kRemappedPerSlackByte = 128;
-inline constexpr std::size_t kEarnedSlackDivisor = 20;
+inline constexpr std::size_t kEarnedSlackDivisor = 18;
 /// Small blocks may pass the target by this share before large handles are released for them. That
 /// cuts stitches, which repeating work would make again in each round.
 inline constexpr std::size_t kSmallZoneGraceDivisor = 200;

@@ -87,15 +87,18 @@ bool HeapSearch::has_own_pages_to_trade() const {
   return large != nullptr && !heap_.heap_.admits(*large, placement_);
 }
 
-// What graphs hold, and what other streams have yet to finish with, is as good as taken.
+// What graphs hold, and what other streams have yet to finish with, is as good as taken. Some of it
+// will come back, so it gets only half the slack.
 std::size_t HeapSearch::target() {
-  std::size_t peak = heap_.peak_with(need_.bytes);
+  const std::size_t peak = heap_.peak_with(need_.bytes);
   if (heap_.policy_.tight && heap_.backing().grows_in_place()) {
     return peak + peak / tuning::kTightSlackDivisor + tuning::kTightSlackBytes;
   }
   const std::size_t usable = heap_.heap_.idle().bytes() + (need_.own != nullptr ? own_.bytes() : 0);
-  peak = heap_.peak_needed_ = std::max({peak, grown_bytes() - usable, heap_.peak_needed_});
-  return peak + heap_.backing().slack_above(peak);
+  heap_.peak_needed_ = std::max(grown_bytes() - usable, heap_.peak_needed_);
+  const Backing& backing = heap_.backing();
+  return std::max(peak + backing.slack_above(peak),
+                  heap_.peak_needed_ + backing.slack_above(heap_.peak_needed_) / 2);
 }
 
 const std::shared_ptr<Timeline>* HeapSearch::awaited_by(const Block& block) const {
