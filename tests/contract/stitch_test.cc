@@ -9,6 +9,8 @@ constexpr std::size_t kWhole = 4 * kPiece;
 
 class Stitching : public AllocatorTest {
  protected:
+  Stitching() { sim_config.device_bytes = 80 * kGiB; }  // Handles are as large as on a real card.
+
   /// Allocates eight pieces and returns every other one, whose frees leave four separate gaps.
   std::vector<void*> checkerboard(const Lane& lane) {
     std::vector<void*> gaps;

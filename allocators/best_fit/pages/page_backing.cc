@@ -51,8 +51,10 @@ PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Growth& 
 // Whole handles are the cheapest to map, now and in every later stitch.
 std::size_t PageBacking::with_surplus(std::size_t bytes, Zone zone, Allowance allowance) const {
   if (allowance.exact || bytes == 0) return bytes;
-  const std::size_t wish = std::max(round_up(bytes, handle_bytes(zone)), sizes_.least_growth);
-  return std::max(bytes, round_down(std::min(wish, allowance.wish), pages_.source.page_bytes()));
+  const std::size_t whole = round_up(bytes, handle_bytes(zone));
+  const std::size_t least = std::min(sizes_.least_growth, allowance.wish);
+  return std::max(whole <= allowance.wish ? whole : bytes,
+                  round_down(least, pages_.source.page_bytes()));
 }
 
 Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& placement,
