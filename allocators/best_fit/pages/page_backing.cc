@@ -101,7 +101,7 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
 }
 
 std::size_t PageBacking::shrink(HeapParts heap, Shrinkage shrinkage) {
-  if (shrinkage.bytes == SIZE_MAX) remapped_bytes_ = own_stitch_mappings_ = 0;
+  if (shrinkage.bytes == SIZE_MAX) remapped_bytes_ = own_stitch_mappings_ = longest_stitch_ = 0;
   const std::size_t large = release_idle(heap, Zone::kLarge, shrinkage.bytes);
   const std::size_t small =
       release_idle(heap, Zone::kSmall, shrinkage.bytes - std::min(shrinkage.bytes, large));

@@ -98,6 +98,7 @@ class PageBacking final : public Backing {
   // Since the last full trim.
   std::size_t remapped_bytes_ = 0;
   std::size_t own_stitch_mappings_ = 0;
+  std::size_t longest_stitch_ = 0;
 
   bool lacks_addresses_ = false;  // The driver refused the last stitch its addresses.
   std::vector<int> shared_with_;

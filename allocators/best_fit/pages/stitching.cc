@@ -45,10 +45,11 @@ PageBacking::Plan PageBacking::plan_stitch(HeapParts heap, const Placement& plac
   if (base != nullptr) {
     for (const Piece piece : base->pieces) kept.add(piece.first, piece.range);
   }
-  // A stitch that shares handles with other blocks can seldom be extended, and a long one gains
-  // little by them.
+  // A stitch that shares handles with other blocks can seldom be extended, which one that is longer
+  // than all before it may have to be. And a long one gains little by them.
   const std::size_t handles = placement.bytes / handle_bytes(Zone::kLarge);
-  const bool is_short = zone_for(placement) == Zone::kLarge && handles < tuning::kHandlesToSkipEnds;
+  const bool is_short = zone_for(placement) == Zone::kLarge &&
+                        handles < tuning::kHandlesToSkipEnds && placement.bytes <= longest_stitch_;
   if (base == nullptr && placement.alignment <= pages_.source.page_bytes() &&
       (is_short || allowance.exact)) {
     plan.pieces.allow_partial_ends(placement.alignment);
@@ -108,6 +109,7 @@ Block* PageBacking::carry_out(HeapParts heap, const Placement& placement, Plan& 
     return nullptr;
   }
   remapped_bytes_ += added;
+  longest_stitch_ = std::max(longest_stitch_, placement.bytes);
   kept.put_back();
   return stitches.take(heap, *stitch, placement.bytes);
 }
