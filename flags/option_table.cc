@@ -106,7 +106,8 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "Serve calls that name a stream from a range of addresses into which pages are mapped as "
      "needed. If false, they use separate cuMemAlloc segments, as calls with no stream do."},
     {"tight_memory", kSwitch<&Options::tight_memory>, kAtStart,
-     "Before taking more memory, move idle pages to where they are needed. This holds less memory, "
+     "Before taking more memory, join scattered free pages and wait for other streams. This holds "
+     "less memory, "
      "but an allocation may have to wait for the device."},
     {"defer_free", kSwitch<&Options::defer_free>, kAtStart,
      "Let a free with no stream, such as cudaFree, return without waiting for the device. The "

@@ -55,8 +55,8 @@ STRATA_API std::unique_ptr<Resource> device_memory(int device);
 /// Whole pages mapped into one reserved address range. A layer over it grows in place.
 STRATA_API std::unique_ptr<Resource> virtual_memory(int device);
 
-/// Splits and merges segments of at least `chunk_bytes` from `upstream`. It ignores streams, so a
-/// freed block is reused at once.
+/// Splits and merges segments of at least `chunk_bytes` from `upstream`. With 0 it splits only as
+/// much as docs/memory.md guarantees. It ignores streams, so a freed block is reused at once.
 STRATA_API std::unique_ptr<Resource> best_fit(std::unique_ptr<Resource> upstream,
                                               std::size_t chunk_bytes = 0);
 
