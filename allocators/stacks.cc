@@ -10,8 +10,6 @@ namespace {
 
 using Idle = PoolPolicy::Idle;
 
-constexpr std::size_t kDevicePage = 64 * kKiB;  // The smallest that a GPU has.
-
 // The layers, as functions that nest.
 
 std::unique_ptr<Stack> retry(Surroundings* surroundings, std::unique_ptr<Pool> pool) {
@@ -49,7 +47,7 @@ PoolPolicy policy_for(const Options& options, bool unpooled, std::size_t segment
 }
 
 PoolPolicy segment_policy(const Options& options, bool unpooled) {
-  PoolPolicy policy = policy_for(options, unpooled, kDevicePage);
+  PoolPolicy policy = policy_for(options, unpooled, tuning::kSmallestDevicePage);
   policy.release_surplus_segments = options.allocator_strategy == Strategy::kAutoGrowth;
   return policy;
 }
@@ -95,7 +93,7 @@ std::unique_ptr<Stack> make_virtual_stack(const StackParts& parts) {
                         .single_pages = options.tight_memory || options.gpu_memory_limit_mb != 0};
 
   auto best_fit = BestFit::over_pages(PageSource(context, account), sizes);
-  const PoolPolicy policy = policy_for(options, false, kDevicePage);
+  const PoolPolicy policy = policy_for(options, false, tuning::kSmallestDevicePage);
   return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
 }
 
@@ -111,7 +109,7 @@ std::unique_ptr<Stack> make_segment_stack(const StackParts& parts, bool unpooled
 
 std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts) {
   const auto& [options, account, surroundings, context] = parts;
-  const PoolPolicy policy{Idle::kNeverReuse, {.segment_alignment = kDevicePage}};
+  const PoolPolicy policy{Idle::kNeverReuse, {.segment_alignment = tuning::kSmallestDevicePage}};
 
   auto best_fit = BestFit::over_segments(make_guard_page_source(context, account), account);
   return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
@@ -139,7 +137,8 @@ std::unique_ptr<Stack> make_cpu_stack(const StackParts& parts, bool unpooled) {
 
 std::unique_ptr<Stack> make_stream_safe_stack(std::unique_ptr<Backing> below,
                                               const std::shared_ptr<Context>& context) {
-  return retry(nullptr, stream_safe(context, {}, std::move(below)));
+  const PoolPolicy policy{.release_surplus_segments = !below->grows_in_place()};
+  return retry(nullptr, stream_safe(context, policy, std::move(below)));
 }
 
 std::unique_ptr<Stack> make_host_stack(std::unique_ptr<Backing> below) {

@@ -60,6 +60,8 @@ inline constexpr unsigned kBlocksPerBookmark = 32;
 /// The driver rounds device segments to this itself, but packs those up to the second size.
 inline constexpr std::size_t kDeviceSegmentGranularity = 2 * kMiB;
 inline constexpr std::size_t kLargestPacked = kMiB;
+/// The others are aligned to this at least.
+inline constexpr std::size_t kSmallestDevicePage = 64 * kKiB;
 /// Host segments, and those from a user's layer, are whole pages. Pinning has a high fixed cost, so
 /// small blocks share one.
 inline constexpr std::size_t kHostSegmentGranularity = 4 * kKiB;
@@ -110,8 +112,6 @@ inline constexpr std::size_t kSmallZoneGraceDivisor = 200;
 
 /// A stitch has addresses for this many times its size, so that a growing buffer can extend it.
 inline constexpr std::size_t kStitchRoom = 2;
-/// Smaller gaps are not worth a look-up. No device has smaller pages.
-inline constexpr std::size_t kLeastPiece = 64 * kKiB;
 /// From this many handles, a stitch gains under 7% from partly taken ones at its ends.
 inline constexpr std::size_t kHandlesToSkipEnds = 32;
 /// From this many, it is made of the largest gaps.

@@ -79,6 +79,8 @@ struct PageSizes {
   std::size_t least_growth = 0;
   /// Every handle is one page: slow to grow, but a block then keeps the least from others.
   bool single_pages = false;
+  /// For a heap that knows of no queued work, and so can neither stitch nor trade between zones.
+  bool one_zone = false;
 };
 
 /// The heap's lock covers every call but may_hold(), surely_holds() and grows_in_place(). A call

@@ -1,5 +1,7 @@
 #include "allocators/best_fit/best_fit.h"
 
+#include <utility>
+
 #include "allocators/best_fit/pages/page_backing.h"
 #include "allocators/best_fit/segments/segment_backing.h"
 #include "base/status.h"
@@ -32,12 +34,9 @@ Block* BestFit::take_idle(const Placement& placement) {
 }
 
 void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
-  // Unmapping needs a wait that only the layer above can make, so pages stay in the zone that they
-  // were mapped for, and serve any size there.
   Placement placement{.bytes = round_up(bytes, kMinAlignment),
                       .alignment = alignment,
                       .own = idle_,
-                      .last_resort = backing_->grows_in_place(),
                       .requested = bytes};
   const auto attempt = [&](bool may_grow) -> void* {
     Guard guard(lock_);
@@ -47,6 +46,7 @@ void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
       const GrowthTurn turn(*this, guard);
       if (reuse && turn.waited()) block = take_idle(placement);
       if (block == nullptr) block = grow(guard, placement, {.exact = !reuse});
+      has_grown_ = true;
     }
     if (block == nullptr) return nullptr;
     block->set(BlockState::kLive, bytes);
@@ -70,14 +70,29 @@ void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
   return attempt(false);
 }
 
+// Releasing a segment may wait for the device, which a free straight to the source would too.
 void BestFit::deallocate(Address address) {
-  const Guard guard(lock_);
-  check_now_and_then();
-  Block*& link = table_.find(address);
-  Block* block = link;
-  if (block == nullptr) fail_bad_free(address, block_at(address));
-  table_.erase(link);
-  put_back(block, idle_, 0);
+  std::size_t surplus = 0;
+  {
+    const Guard guard(lock_);
+    check_now_and_then();
+    Block*& link = table_.find(address);
+    Block* block = link;
+    if (block == nullptr) fail_bad_free(address, block_at(address));
+    table_.erase(link);
+    put_back(block, idle_, 0);
+    if (std::exchange(has_grown_, false) && zoning_.whole_unit != 0) surplus = surplus_bytes(0);
+  }
+  if (surplus > 0) shrink({.bytes = surplus, .is_surplus = true});
+}
+
+std::size_t BestFit::surplus_bytes(std::size_t coming, std::size_t free_bytes) const {
+  const std::size_t held = backing_->held_bytes() + coming;
+  const std::size_t peak = std::max(peak_taken_bytes_, taken_bytes_ + coming);
+  const std::size_t spare = held - std::min(held, peak);
+  const std::size_t left = std::min(free_bytes, backing_->account().room());
+  const std::size_t fair = (left - std::min(left, coming)) / 2 + spare / 2;
+  return spare - std::min({spare, backing_->slack_above(peak), fair});
 }
 
 std::size_t BestFit::shrink(Shrinkage shrinkage) {

@@ -3,8 +3,8 @@
 // Adds: splitting, merging and growth on demand, over a Source or a PageSource. It knows nothing of
 // streams. The idle list serves everyone, and a caller may bring a free list of its own for memory
 // that only it can use yet.
-// Guarantees: no two blocks overlap, a live block never moves, and taking or freeing one costs the
-// same whatever their number.
+// Guarantees: no two blocks overlap, a live block never moves, and taking or freeing one that is
+// not stitched costs the same whatever their number.
 // Locks: one, for the whole heap. It is dropped around each call to the source. Growths take turns.
 #pragma once
 
@@ -132,6 +132,12 @@ class BestFit {
   /// caller has none.
   Block* grow(Guard& guard, const Placement& placement, const Growth& growth);
 
+  /// How far the heap would pass its peak use by more than its slack, once `coming` bytes more are
+  /// added and taken. The slack is never more than it leaves to others of `free_bytes`, which is
+  /// what the system has left.
+  [[nodiscard]] std::size_t surplus_bytes(std::size_t coming,
+                                          std::size_t free_bytes = SIZE_MAX) const;
+
   /// The block that holds `address`, or null.
   Block* block_at(Address address);
 
@@ -175,6 +181,7 @@ class BestFit {
   BlockList blocks_;
   BlockFinder finder_;
   std::unique_ptr<Backing> backing_;
+  bool has_grown_ = false;  // In allocate(), since deallocate() last looked for surplus.
   [[no_unique_address]] PeriodicCheck periodic_check_;
 };
 

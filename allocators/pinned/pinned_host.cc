@@ -45,7 +45,7 @@ void PinnedHost::make_room_for(std::size_t bytes) {
     if (bytes == 0 || pool.get() == this || pool->context() != context()) continue;
     PoolParts& other = static_cast<PinnedHost&>(*pool).parts();
     other.collect_deferred();
-    bytes -= std::min(bytes, other.heap.shrink({.bytes = bytes}));
+    bytes -= std::min(bytes, other.heap.give_way(bytes));
   }
 }
 

@@ -16,10 +16,11 @@ void* or_out_of_memory(void* block, std::size_t bytes) {
 class SourceResource : public SystemMemory {
  public:
   template <typename MakeBacking>
-  SourceResource(std::size_t capacity, MakeBacking make_backing)
-      : capacity_(capacity), heap_(make_backing(account_)) {}
+  SourceResource(std::size_t capacity, std::size_t granularity, MakeBacking make_backing)
+      : capacity_(capacity), granularity_(granularity), heap_(make_backing(account_)) {}
 
   [[nodiscard]] std::size_t capacity() const override { return capacity_; }
+  [[nodiscard]] std::size_t granularity() const override { return granularity_; }
 
  protected:
   void* do_allocate(std::size_t bytes, StreamRef /*stream*/, std::size_t alignment) override {
@@ -32,31 +33,30 @@ class SourceResource : public SystemMemory {
 
  private:
   std::size_t capacity_;
+  std::size_t granularity_;
   Account account_{Place{}};
   BestFit heap_;
 };
 
-std::unique_ptr<Resource> source_resource(std::unique_ptr<Source> source, std::size_t capacity) {
-  return std::make_unique<SourceResource>(capacity, [&](Account& account) {
+std::unique_ptr<Resource> source_resource(
+    std::unique_ptr<Source> source, std::size_t capacity,
+    std::size_t granularity = tuning::kHostSegmentGranularity) {
+  return std::make_unique<SourceResource>(capacity, granularity, [&](Account& account) {
     return BestFit::over_segments(std::move(source), account);
   });
-}
-
-std::unique_ptr<Backing> virtual_backing(const std::shared_ptr<Context>& context, Account& account,
-                                         std::size_t least_growth, bool single_pages) {
-  return BestFit::over_pages(PageSource(context, account), {least_growth, single_pages});
 }
 
 class VirtualResource final : public SourceResource, public GrowsInPlace {
  public:
   explicit VirtualResource(std::shared_ptr<Context> context)
-      : SourceResource(
-            context->device_info().total_bytes,
-            [&](Account& account) { return virtual_backing(context, account, 0, true); }),
+      : SourceResource(context->device_info().total_bytes, context->device_info().page_bytes,
+                       [&](Account& account) {
+                         return BestFit::over_pages({context, account}, {.single_pages = true});
+                       }),
         context_(std::move(context)) {}
 
-  std::unique_ptr<Backing> make_backing(Account& account, std::size_t least_growth) override {
-    return virtual_backing(context_, account, least_growth, false);
+  std::unique_ptr<Backing> make_backing(Account& account, PageSizes sizes) override {
+    return BestFit::over_pages({context_, account}, sizes);
   }
   void synchronize() override { context_->synchronize(); }
 
@@ -112,7 +112,8 @@ std::unique_ptr<Resource> pinned_memory(unsigned host_flags) {
 std::unique_ptr<Resource> device_memory(int device) {
   const auto context = detail::resource_context(device);
   return detail::source_resource(detail::make_device_source(context),
-                                 context->device_info().total_bytes);
+                                 context->device_info().total_bytes,
+                                 detail::tuning::kDeviceSegmentGranularity);
 }
 
 std::unique_ptr<Resource> virtual_memory(int device) {

@@ -49,7 +49,7 @@ class PoolResource final : public Resource {
   void do_deallocate(void* pointer, StreamRef stream) override {
     if (stream.handle() == nullptr) {
       synchronize();
-      stack_->pool().deallocate(address_of(pointer), {});
+      stack_->pool().deallocate(address_of(pointer), {.idle_context = own_context_.get()});
       return;
     }
     const auto scope = scope_for(stream);

@@ -57,12 +57,16 @@ Upstream::Upstream(std::unique_ptr<Resource> upstream, std::size_t cap)
 
 std::unique_ptr<Backing> Upstream::make_backing(std::size_t least_growth, const Context* device) {
   if (auto* pages = dynamic_cast<GrowsInPlace*>(upstream_.get())) {
-    return pages->make_backing(account_, least_growth);
+    return pages->make_backing(account_,
+                               {.least_growth = least_growth, .one_zone = device == nullptr});
   }
   constexpr std::size_t kUnit = tuning::kHostSegmentGranularity;
   SegmentSizes sizes{kUnit, round_up(std::min(least_growth, kMaxBytes), kUnit)};
   if (least_growth == 0) {  // A user who sets the size of segments wants them to be cut.
     sizes.least = tuning::kLeastHostSegment;
+    if (auto* system = dynamic_cast<SystemMemory*>(upstream_.get())) {
+      sizes.granularity = system->granularity();
+    }
     sizes.capacity = upstream_->capacity();
     if (sizes.capacity >= kMaxBytes) {
       sizes.capacity = device != nullptr ? device->device_info().total_bytes : host_memory_bytes();

@@ -13,7 +13,11 @@
 namespace strata::detail {
 
 /// One of Strata's sources, under which no user's code can run.
-class SystemMemory : public Resource {};
+class SystemMemory : public Resource {
+ public:
+  /// What it rounds a large allocation up to.
+  [[nodiscard]] virtual std::size_t granularity() const = 0;
+};
 
 /// An upstream whose user may map pages itself, and so grow in place.
 class GrowsInPlace {
@@ -23,7 +27,7 @@ class GrowsInPlace {
   GrowsInPlace& operator=(const GrowsInPlace&) = delete;
   virtual ~GrowsInPlace() = default;
 
-  virtual std::unique_ptr<Backing> make_backing(Account& account, std::size_t least_growth) = 0;
+  virtual std::unique_ptr<Backing> make_backing(Account& account, PageSizes sizes) = 0;
   virtual void synchronize() = 0;
 };
 
@@ -33,7 +37,8 @@ class Upstream {
   /// Throws Error if `upstream` is null.
   explicit Upstream(std::unique_ptr<Resource> upstream, std::size_t cap = Account::kNoLimit);
 
-  /// `device` is the context whose memory it is, or null if that is the host's or not known.
+  /// `device` is the context whose streams use the memory, or null for a layer that keeps none of
+  /// it for a stream.
   std::unique_ptr<Backing> make_backing(std::size_t least_growth, const Context* device = nullptr);
 
   /// Freeing a segment waits for the device. This gives unmapping the same safety.

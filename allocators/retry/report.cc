@@ -60,7 +60,7 @@ std::string raise_limit(const Balance& now) {
 std::string advice_when_full(std::size_t bytes, std::size_t taken, const Balance& now) {
   const std::size_t machine = now.device ? now.device->total_bytes : kMaxBytes;
   const std::string blocks =
-      taken > now.live ? "live blocks, rounded up to the driver's pages," : "live blocks";
+      taken > now.live ? "live blocks, rounded up for pages and alignment," : "live blocks";
   if (taken + bytes > machine) return blocks + " fill the memory; free some or use less.";
   if (now.device && taken + bytes > machine - now.held_by_others()) {
     return "other processes or allocators hold the rest of the device; stop or trim them.";
@@ -83,15 +83,25 @@ std::string advice_when_stranded(std::size_t missing, const Balance& now, const 
          "less.";
 }
 
-Cause cause_of(std::size_t bytes, const Balance& now, const PoolUsage& usage) {
+/// What the system would have to give for the request.
+std::size_t footprint(const Pool& pool, const Request& request, const Balance& now) {
+  constexpr std::size_t kPage = tuning::kDeviceSegmentGranularity;
+  if (pool.grows_in_place()) return round_up(request.bytes, kPage);
+  const bool is_padded = request.alignment > tuning::kSmallestDevicePage;
+  const std::size_t bytes = is_padded ? padded(request.bytes, request.alignment) : request.bytes;
+  if (bytes <= tuning::kLargestPacked) return round_up(bytes, kDriverAlignment);
+  return round_up(bytes, now.device ? kPage : tuning::kHostSegmentGranularity);
+}
+
+Cause cause_of(const Pool& pool, const Request& request, const Balance& now,
+               const PoolUsage& usage) {
+  const std::size_t bytes = request.bytes;
   const std::size_t machine = now.device ? now.device->total_bytes : kMaxBytes;
   if (bytes > machine) return {"the request can never fit; check how its size was computed."};
   if (bytes > now.limit) return {"the request is above the limit; " + raise_limit(now)};
   if (bytes > now.obtainable()) return {advice_when_full(bytes, now.live, now)};
 
-  const std::size_t needed = now.device && bytes > tuning::kLargestPacked
-                                 ? round_up(bytes, tuning::kDeviceSegmentGranularity)
-                                 : bytes;
+  const std::size_t needed = footprint(pool, request, now);
   const std::size_t at_hand = now.room() + usage.releasable;
   if (at_hand >= needed) {
     return {now.device ? "the driver refused although it reports the memory as free; check "
@@ -121,7 +131,8 @@ Cause cause_of(std::size_t bytes, const Balance& now, const PoolUsage& usage) {
 
 std::size_t obtainable_bytes(const Pool& pool) { return Balance(pool).obtainable(); }
 
-void fail_with_report(const Pool& pool, const Pools& place_pools, std::size_t bytes) {
+void fail_with_report(const Pool& pool, const Pools& place_pools, const Request& request) {
+  const std::size_t bytes = request.bytes;
   const Balance now(pool);
   PoolUsage usage;
   for (const auto& each : place_pools) each->add_usage(usage);
@@ -142,7 +153,7 @@ void fail_with_report(const Pool& pool, const Pools& place_pools, std::size_t by
                                    format_bytes(now.device->free_bytes) + " free, of " +
                                    format_bytes(now.device->total_bytes));
   }
-  const Cause cause = cause_of(bytes, now, usage);
+  const Cause cause = cause_of(pool, request, now, usage);
   line("advice", cause.advice);
   if (cause.is_stratas) throw OutOfMemoryWhileHolding(text);
   throw OutOfMemory(text);

@@ -19,6 +19,7 @@ class OutOfMemoryWhileHolding final : public OutOfMemory {
 
 /// Throws one of the two errors. `place_pools` are all that share `pool`'s account, itself
 /// included.
-[[noreturn]] void fail_with_report(const Pool& pool, const Pools& place_pools, std::size_t bytes);
+[[noreturn]] void fail_with_report(const Pool& pool, const Pools& place_pools,
+                                   const Request& request);
 
 }  // namespace strata::detail

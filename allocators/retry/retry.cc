@@ -18,9 +18,9 @@ class Ladder {
         place_pools_(std::move(place_pools)) {}
 
   void* climb() {
-    for (const auto step :
-         {&Ladder::collect, &Ladder::wait_on_gpu, &Ladder::release_idle_memory,
-          &Ladder::wait_for_fences, &Ladder::wait_for_device, &Ladder::last_resort}) {
+    for (const auto step : {&Ladder::collect, &Ladder::wait_on_gpu, &Ladder::release_idle_memory,
+                            &Ladder::last_resort_for_pages, &Ladder::wait_for_fences,
+                            &Ladder::wait_for_device, &Ladder::last_resort}) {
       if (void* pointer = (this->*step)()) return pointer;
     }
     return nullptr;
@@ -80,7 +80,8 @@ class Ladder {
     const Clock::time_point deadline = Clock::now() + tuning::kLongestOptionalWait;
     while (reclaim::wait_for_any(waits)) {
       if (void* pointer = release_idle_memory()) return pointer;
-      // A call with a stream promises not to wait for work that may be waiting for the host.
+      // The work may be waiting for this thread. A call with no stream would have met that at its
+      // free.
       if (caller_.stream == nullptr || Clock::now() < deadline) continue;
       if (void* pointer = last_resort()) return pointer;
     }
@@ -99,6 +100,9 @@ class Ladder {
 
   // 6. Cut any free block, though the rest of its segment or handle may then be stranded.
   void* last_resort() { return reuse({Way::kLastResort}); }
+
+  // For pages that breaks no guarantee, so it comes before any wait of the host.
+  void* last_resort_for_pages() { return pool_.grows_in_place() ? last_resort() : nullptr; }
 
   /// Waiting would stall the host, and perhaps spoil a capture, for nothing.
   [[nodiscard]] bool is_hopeless() const { return request_.bytes > obtainable_bytes(pool_); }
@@ -168,7 +172,7 @@ void* Retry::recover(const Request& request) {
     if (void* pointer = persist([&] { return ladder.climb(); }, persistence)) return pointer;
     if (void* pointer = ladder.outlast_stalls()) return pointer;
   }
-  fail_with_report(*pool_, ladder.place_pools(), request.bytes);
+  fail_with_report(*pool_, ladder.place_pools(), request);
 }
 
 void* Retry::persist(const std::function<void*()>& attempt, const Persistence& persistence) {

@@ -23,7 +23,9 @@ void* MissPath::from_cache() {
   if (pool_.collect_deferred()) {
     if (void* pointer = cache.allocate(request_.bytes, request_.alignment)) return pointer;
   }
-  return request_.way == Way::kUsual ? from_new_chunk(cache) : nullptr;
+  // Without a chunk, each later block would have to climb the ladder too.
+  const bool on_large_handle = request_.way == Way::kLastResort && pool_.grows_in_place();
+  return request_.way == Way::kUsual || on_large_handle ? from_new_chunk(cache) : nullptr;
 }
 
 void* MissPath::from_new_chunk(StreamCache& cache) {
@@ -35,9 +37,10 @@ void* MissPath::from_new_chunk(StreamCache& cache) {
   }
   const Need need{.bytes = chunk_bytes,
                   .own = own_list(),
-                  .cache = own_ != nullptr ? own_->shared_cache() : pool_.idle_cache};
-  const Taken chunk =
-      pool_.heap.can_grow_for_chunk() ? in_usual_way(need) : HeapSearch(pool_.heap, need).take();
+                  .cache = own_ != nullptr ? own_->shared_cache() : pool_.idle_cache,
+                  .last_resort = way == Way::kLastResort};
+  const bool may_grow = way == Way::kUsual && pool_.heap.can_grow_for_chunk();
+  const Taken chunk = may_grow ? in_usual_way(need) : HeapSearch(pool_.heap, need).take();
   // Without one, the search may still have ended the wait of one of the cache's own blocks.
   return chunk ? cache.allocate_from(chunk, bytes, alignment) : cache.allocate(bytes, alignment);
 }
@@ -74,6 +77,10 @@ Taken MissPath::in_usual_way(const Need& need) {
   HeapSearch search(pool_.heap, need);
   if (!policy.reuses()) return search.grow({.exact = true});
   if (const Taken taken = from_ready_memory(search)) return taken;
+
+  if (would_hoard(search)) {
+    if (const Taken taken = search.take_as_last_resort()) return taken;
+  }
 
   const bool tight = policy.heap.tight && pool_.grows_in_place();
   if (!tight) make_room_for_growth(search, need.bytes);
@@ -132,6 +139,13 @@ Taken MissPath::wait_rather_than_grow(const Need& need, std::size_t target) {
     if (const Taken taken = attempt()) return taken;
   }
   return HeapSearch(heap, need).grow({.exact = true, .target = target});
+}
+
+// Whole segments would pile up where none can be released. A graph keeps all that it touches, and
+// a call on a stream must not wait for the device to give host memory back.
+bool MissPath::would_hoard(HeapSearch& search) const {
+  if (pool_.grows_in_place() || caller_.stream == nullptr) return false;
+  return caller_.captures() || (pool_.streams == nullptr && search.grown_bytes() > search.target());
 }
 
 void MissPath::make_room_for_growth(HeapSearch& search, std::size_t bytes) {

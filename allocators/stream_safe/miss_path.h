@@ -24,6 +24,7 @@ class MissPath {
   Taken in_usual_way(const Need& need);
   Taken from_ready_memory(HeapSearch& search);
   Taken wait_rather_than_grow(const Need& need, std::size_t target);
+  [[nodiscard]] bool would_hoard(HeapSearch& search) const;
   void make_room_for_growth(HeapSearch& search, std::size_t bytes);
   void finish_own_pages(HeapSearch& search);
   void sweep_streams() const;

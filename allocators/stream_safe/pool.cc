@@ -130,7 +130,10 @@ std::optional<Range> Pool::find(Address address) {
 }
 
 void Pool::add_usage(PoolUsage& usage) {
+  const std::size_t in_other_pools = usage.stranded_in_segments;
   parts_.heap.add_usage(usage);
+  // With a segment for each block, what lies beside one is its own padding.
+  if (!parts_.policy.reuses()) usage.stranded_in_segments = in_other_pools;
   parts_.deferred.add_usage(usage);
   std::size_t& stranded = grows_in_place() ? usage.stranded_in_handles : usage.stranded_in_segments;
   stranded += parts_.idle_cache->free_bytes();

@@ -15,8 +15,6 @@ namespace {
 constexpr std::size_t kHostPage = 4 * kKiB;
 
 // As measured, the driver gives larger device blocks pages of their own. GPUDirect relies on that.
-constexpr std::size_t kLargestPacked = kMiB;
-constexpr std::size_t kDevicePage = 64 * kKiB;
 
 constexpr PlaceSet kDeviceOnly{.cpu = false, .pinned = false, .gpu = true};
 constexpr PlaceSet kPinnedOnly{.cpu = false, .pinned = true, .gpu = false};
@@ -32,9 +30,10 @@ Status allocate_device(Address* out, std::size_t bytes, int device) {
   static constinit Lazy<bool> guard_pages;
   const bool guarded_ends =
       guard_pages.get([] { return facade().settings().get()->options.guard_pages != 0; });
-  const bool paged = bytes > kLargestPacked && !guarded_ends;
-  *out = address_of(facade().allocate(Place::gpu(device), bytes, {},
-                                      {.alignment = paged ? kDevicePage : kDriverAlignment}));
+  const bool paged = bytes > tuning::kLargestPacked && !guarded_ends;
+  *out = address_of(
+      facade().allocate(Place::gpu(device), bytes, {},
+                        {.alignment = paged ? tuning::kSmallestDevicePage : kDriverAlignment}));
   count_allocation();
   return Status::kSuccess;
 }

@@ -41,6 +41,12 @@ class PageHeap : public OnSimulator {
     if (pieces.empty()) pieces.push_back(block);
     for (Block* piece : pieces) heap->put_back(piece, heap->idle(), 0);
   }
+  /// Puts a live block on the large zone's pages, however small it is.
+  Address squeeze_in(std::size_t bytes) {
+    const BestFit::Guard guard(heap->lock());
+    const Placement placement{.bytes = bytes, .own = heap->idle(), .last_resort = true};
+    return kept(heap->take(Run{heap->find_further(placement)}, placement))->address;
+  }
   void move_to(FreeList& own, std::size_t index) {
     heap->put_back(heap->take(heap->block_at(page(index)), 3 * kPage), own, 1);
   }

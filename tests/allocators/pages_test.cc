@@ -137,7 +137,7 @@ TEST_F(PageSpaceTest, AGrowthThatMustMeetItsTargetFailsWithoutACall) {
 TEST_F(PageSpaceTest, ShrinksByWholeIdlePagesAndLeavesAnOwnListAlone) {
   FreeList own;
   move_to(own, 12);
-  ASSERT_EQ(address_of(heap->allocate(1, kUnit, true)), page(0));
+  ASSERT_EQ(squeeze_in(kUnit), page(0));
   EXPECT_EQ(heap->shrink(), 5 * kPage);
   EXPECT_TRUE(sim->can_reach(0, {page(0), kPage}));
   EXPECT_TRUE(sim->can_reach(0, {page(12), 3 * kPage}));

@@ -79,6 +79,11 @@ TEST_F(SharingTest, AWholeSegmentIsReleasedWhenItIsInTheWay) {
   EXPECT_EQ(account.reserved(), 10 * kMiB);
 }
 
+TEST_F(SharingTest, AFreeAfterAGrowthReleasesWhatIsAboveThePeak) {
+  for (std::size_t bytes = 100 * kMiB; bytes <= 1000 * kMiB; bytes += 100 * kMiB) leave_idle(bytes);
+  EXPECT_EQ(account.reserved(), 1000 * kMiB);
+}
+
 TEST_F(SharingTest, TheSlackGrowsOnlyByTheSizesThatComeBack) {
   leave_idle(100 * kMiB);
   const std::size_t slack = heap->backing().slack_above(kGiB);

@@ -50,10 +50,21 @@ TEST_F(StitchesTest, IsMadeOnlyPastTheTargetAndAddsFreshPagesForTheRest) {
 }
 
 TEST_F(StitchesTest, UsesThePartlyTakenPagesAtItsEnds) {
-  ASSERT_EQ(address_of(heap->allocate(kPage / 4, kUnit, true)), page(0));
+  unstitch(grow(9 * kPage, kNoGrowth));  // The longest so far would have had no such ends.
+  ASSERT_EQ(squeeze_in(kPage / 4), page(0));
   const Block* block = grow(9 * kPage - kPage / 4, kNoGrowth);
   EXPECT_EQ(block->address % kPage, kPage / 4);
   EXPECT_EQ(account.reserved(), 18 * kPage);
+  expect_sound();
+}
+
+TEST_F(StitchesTest, OneThatStartsInsideAPageIsNotExtendedWhenThatPageIsNeeded) {
+  unstitch(grow(9 * kPage, kNoGrowth));
+  Block* front = heap->block_at(squeeze_in(kPage / 4));
+  unstitch(grow(5 * kPage, kNoGrowth));
+  unstitch(front);
+  account.set_limit(18 * kPage);
+  EXPECT_NE(grow(9 * kPage, {.exact = true, .target = 0}), nullptr);
   expect_sound();
 }
 

@@ -103,13 +103,46 @@ TEST_P(Guarantee, SmallBlocksGetWhatLargeOnesHaveFreed) {
   EXPECT_LE(reserved_per_live(), 1.05);
 }
 
-TEST_P(Guarantee, OnAFullDeviceASmallBlockDoesNotWaitForEverForItsOwnStream) {
+TEST_P(Guarantee, OnAFullDeviceSmallBlocksWaitForNoStream) {
   sim_config.device_bytes = 64 * kMiB;
   const Lane& lane = new_lane();
+  const Lane& other = new_lane();
+  rig().hold(other);
+  deallocate(allocate(16 * kMiB, other), other);
   rig().hold(lane);
-  deallocate(allocate(64 * kMiB, lane), lane);
-  EXPECT_NO_THROW(allocate(kKiB, lane));
+  deallocate(allocate(48 * kMiB, lane), lane);
+  allocate(kKiB, lane);
+  calls().reset_counts();
+  allocate(kKiB, lane);
+  EXPECT_EQ(calls().count(Call::kCreatePages), 0U);
   EXPECT_FALSE(rig().is_idle(lane));
+  EXPECT_FALSE(rig().is_idle(other));
+}
+
+TEST_P(Guarantee, ABlockWithALargeAlignmentFindsItsSegmentAgain) {
+  for (int round = 0; round < 100; ++round) {
+    deallocate(allocator().allocate(kGpu, 4 * kKiB, {}, {.alignment = 2 * kMiB}));
+  }
+  EXPECT_LE(calls().count(Call::kAllocateDevice), 2U);
+}
+
+TEST_P(Guarantee, SegmentsDoNotPileUpWhereNoneCanBeReleased) {
+  options.use_virtual_memory = false;
+  Lane& lane = new_lane();
+  for (std::size_t bytes = 256 * kMiB; bytes >= 8 * kMiB; bytes -= 8 * kMiB) {
+    std::vector<void*> batch(256 * kMiB / bytes);
+    for (void*& block : batch) block = allocate_pinned(bytes, lane);
+    for (void* block : batch) deallocate(block, lane);
+    rig().drain();
+  }
+  EXPECT_LE(stats(Place::pinned()).peak_reserved_bytes, 512 * kMiB);
+
+  begin_capture(lane);
+  for (std::size_t bytes = 8 * kGiB; bytes >= kGiB; bytes -= kGiB) {
+    deallocate(allocate(bytes, lane), lane);
+  }
+  end_capture(lane);
+  EXPECT_EQ(stats().peak_reserved_bytes, 8 * kGiB);
 }
 
 TEST_P(Guarantee, AThousandStreamsKeepLittleToThemselves) {
@@ -131,6 +164,13 @@ TEST_P(Guarantee, PinnedMemoryOfOneSetOfFlagsMakesWayForAnother) {
     deallocate(allocator().allocate(Place::pinned(), 64 * kMiB, {}, {.host_flags = flags}));
   }
   EXPECT_EQ(stats(Place::pinned()).peak_reserved_bytes, 64 * kMiB);
+}
+
+TEST_P(Guarantee, TwoSetsOfPinnedFlagsThatTakeTurnsSoonKeepTheirMemory) {
+  for (unsigned round = 0; round < 100; ++round) {
+    deallocate(allocator().allocate(Place::pinned(), 8 * kMiB, {}, {.host_flags = round % 2}));
+  }
+  EXPECT_LE(calls().count(Call::kAllocatePinned), 4U);
 }
 
 class GeneratedWork : public Guarantee {

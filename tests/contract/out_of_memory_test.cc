@@ -168,6 +168,13 @@ TEST_P(Advice, NamesTheSystemAllocatorOnlyWhereItHelps) {
   EXPECT_NO_THROW(allocate(scatter(kMiB, {})));
 }
 
+TEST_P(Advice, BlamesALimitThatLeavesLessThanAPage) {
+  options.gpu_memory_limit_mb = 101;
+  const Lane& lane = new_lane();
+  allocate(100 * kMiB, lane);
+  EXPECT_MENTIONS(advice_for(kKiB, lane), "--gpu_memory_limit_mb");
+}
+
 TEST_P(Advice, BlamesTheDriversRoundingWhereThatIsTheCause) {
   sim_config.device_bytes = 256 * kMiB;
   for (int block = 0; block < 128; ++block) allocate(kMiB + 1);

@@ -56,7 +56,7 @@ bool fuzz_allocator(std::string_view input) {
     const auto rig = make_sim_rig(sim);
     const auto allocator = detail::Access::make_allocator(set_up.options, sim);
     Model model(*allocator, *rig, *sim, set_up.seed, input.substr(FuzzedSetUp::kBytes));
-    if (!set_up.makes_graphs) model.make_no_graphs();
+    if (!set_up.makes_graphs) model.stay_within_guarantees();
     sim->calls().fail_at_random(kFallible, set_up.failure_rate, set_up.seed, set_up.failure);
     while (model.has_script_left() && !testing::Test::HasFailure()) model.step();
     model.finish();

@@ -101,7 +101,7 @@ const Promise* Model::promise_to_check(Place place) {
   const Options& options = allocator_.options();
   const bool opted_out = options.allocator_strategy != Strategy::kAutoGrowth ||
                          options.auto_growth_chunk_size_in_mb != 0;
-  if (has_captured_ || (opted_out && place == kGpu)) return nullptr;
+  if (has_captured_ || (place == kGpu ? opted_out : has_pinned_on_stream_)) return nullptr;
   ++coverage_.promises_checked;
   return &promise_of(place);
 }
@@ -154,7 +154,9 @@ std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, S
 void Model::allocate() {
   const std::size_t lane = any_lane();
   const Place place = one_in(8) ? Place::pinned() : kGpu;
-  const StreamRef stream = one_in(16) ? StreamRef() : StreamRef(lanes_[lane]);
+  const bool has_stream = !one_in(16) && (place == kGpu || !stays_within_guarantees_);
+  const StreamRef stream = has_stream ? StreamRef(lanes_[lane]) : StreamRef();
+  has_pinned_on_stream_ |= has_stream && place != kGpu;
   Attributes attributes;
   attributes.unpooled = stream.handle() == nullptr && one_in(8);
   if (!attributes.unpooled && one_in(16)) attributes.alignment <<= below(15);
@@ -248,7 +250,7 @@ void Model::capture_temporaries(std::size_t lane, Graph& graph) {
 }
 
 void Model::capture() {
-  if (!may_capture_ || graphs_.size() == kMostGraphs) return;
+  if (stays_within_guarantees_ || graphs_.size() == kMostGraphs) return;
   has_captured_ = true;
   const std::size_t origin = any_created_lane();
   const std::size_t fork = any_created_lane();

@@ -52,9 +52,9 @@ class Model {
   /// Large blocks let streams overlap in the heap, and be stitched.
   void favour_large_blocks(bool favour) { large_blocks_ = favour; }
 
-  /// Graphs hold memory that the model cannot count, so the guarantees are checked only until the
-  /// first capture.
-  void make_no_graphs() { may_capture_ = false; }
+  /// Makes no graph, and gets no pinned memory on a stream. Otherwise the guarantees are checked
+  /// only until the first call that they do not cover.
+  void stay_within_guarantees() { stays_within_guarantees_ = true; }
 
   /// One random action, followed by the checks.
   void step();
@@ -116,7 +116,8 @@ class Model {
   detail::SimDriver& sim_;
   const bool uncached_;
   bool large_blocks_ = false;
-  bool may_capture_ = true;
+  bool stays_within_guarantees_ = false;
+  bool has_pinned_on_stream_ = false;
   bool has_captured_ = false;
   Promise gpu_promise_;
   Promise pinned_promise_;

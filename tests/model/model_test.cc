@@ -101,7 +101,7 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
     {
       Model model(allocator(), rig(), sim(), seed);
       model.favour_large_blocks(configuration.large_blocks);
-      if (!configuration.graphs) model.make_no_graphs();
+      if (!configuration.graphs) model.stay_within_guarantees();
       if (configuration.failing) {
         calls().fail_at_random(kFallible, 0.02, seed,
                                seed % 2 == 0 ? Status::kOutOfMemory : Status::kUnknown);

@@ -9,6 +9,13 @@
 
 namespace strata::detail {
 
+// On a full device, the free parts of handles can serve a small block only where they are.
+bool PageBacking::admits(const Block& large, const Placement& placement) const {
+  if (may_use_large_zone(placement)) return true;
+  return account().reserved() + placement.bytes > capacity_ &&
+         large.bytes < 2 * tuning::kLargestHandle && releasable_part(large) == 0;
+}
+
 // Work that keeps the driver busy earns more slack, which trades memory for time.
 std::size_t PageBacking::slack_above(std::size_t peak) const {
   if (sizes_.single_pages) return kMaxBytes;

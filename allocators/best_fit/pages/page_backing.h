@@ -3,7 +3,7 @@
 // Each zone is one segment. Small blocks lie on single pages, so that a survivor keeps little from
 // release. Large blocks lie on handles of many pages, which cost the driver no more than one. A
 // large block may use the small zone's pages. A small block gets the large zone's memory by having
-// it released and mapped anew.
+// it released and mapped anew, unless the device is full.
 //
 // The heap grows where that needs the fewest pages, until it would pass its target. From there it
 // stitches, which can join any free handles. So a request fails only if the handles that no block
@@ -22,9 +22,7 @@ class PageBacking final : public Backing {
   PageBacking(PageSource source, PageSizes sizes) : pages_(std::move(source)), sizes_(sizes) {}
 
   [[nodiscard]] Zoning zoning() const override { return {largest_small()}; }
-  [[nodiscard]] bool admits(const Block& /*large*/, const Placement& placement) const override {
-    return may_use_large_zone(placement);
-  }
+  [[nodiscard]] bool admits(const Block& large, const Placement& placement) const override;
 
   Block* grow(HeapParts heap, std::size_t bytes, const Placement& placement,
               const Growth& growth) override;
@@ -52,7 +50,7 @@ class PageBacking final : public Backing {
  private:
   /// A user who sets the size of growths wants everything to come out of them.
   [[nodiscard]] std::size_t largest_small() const {
-    return sizes_.least_growth == 0 ? tuning::kLargestOnSinglePages : 0;
+    return sizes_.least_growth == 0 && !sizes_.one_zone ? tuning::kLargestOnSinglePages : 0;
   }
   [[nodiscard]] Zone zone_for(const Placement& placement) const {
     return placement.bytes > largest_small() ? Zone::kLarge : Zone::kSmall;

@@ -11,7 +11,7 @@ std::vector<Pieces::Gap> Pieces::gaps_in(const Usable& usable, Zone zone) const 
     Range run{first->address, 0};
     for (const Block* block = first; usable(*block); block = block->after)
       run.bytes += block->bytes;
-    if (run.bytes < tuning::kLeastPiece) return;
+    if (run.bytes < (end_alignment_ != 0 ? page_bytes_ / 2 : page_bytes_)) return;
     const Range handles = table_.whole_handles(run);
     if (handles.address != 0) gaps.push_back({{first, run}, handles});
   };

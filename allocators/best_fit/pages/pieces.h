@@ -30,7 +30,8 @@ struct Usable {
 /// inside one, and only the last may end inside one.
 class Pieces {
  public:
-  Pieces(const PageTable& table, std::size_t wanted) : table_(table), missing_(wanted) {}
+  Pieces(const PageTable& table, std::size_t page_bytes, std::size_t wanted)
+      : table_(table), page_bytes_(page_bytes), missing_(wanted) {}
 
   /// Lets the first gathering use two handles that are partly taken, at the stitch's ends.
   void allow_partial_ends(std::size_t alignment) { end_alignment_ = alignment; }
@@ -58,6 +59,7 @@ class Pieces {
   void add(Piece piece);
 
   const PageTable& table_;
+  std::size_t page_bytes_;
   std::size_t missing_;
   std::size_t end_alignment_ = 0;  // 0 unless partial ends are allowed.
   bool large_gaps_first_ = false;

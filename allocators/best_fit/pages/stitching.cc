@@ -15,7 +15,7 @@ std::vector<Block*> PageBacking::unstitch(BlockList& blocks, Block* block, LastU
 }
 
 Block* PageBacking::stitch_own_pages(HeapParts heap, const Placement& placement) {
-  Plan plan{nullptr, {pages_.table, placement.bytes}};
+  Plan plan{nullptr, {pages_.table, pages_.source.page_bytes(), placement.bytes}};
   plan.pieces.prefer_large_gaps();
   plan.pieces.gather({placement.own, placement.own}, Zone::kLarge);
   const std::size_t owned = placement.bytes - plan.pieces.missing();
@@ -41,17 +41,20 @@ PageBacking::Plan PageBacking::plan_stitch(HeapParts heap, const Placement& plac
                                            Allowance allowance, SetAside& kept) {
   const Usable usable = usable_for(heap, placement);
   Stitch* base = pages_.stitches.extendable(heap, placement, usable);
-  Plan plan{base, {pages_.table, placement.bytes - (base != nullptr ? base->bytes() : 0)}};
+  // One that starts inside a handle would leave the front of that unused, though it may be free.
+  if (allowance.exact && base != nullptr && base->start != base->mapped.address) base = nullptr;
+  Plan plan{base,
+            {pages_.table, pages_.source.page_bytes(),
+             placement.bytes - (base != nullptr ? base->bytes() : 0)}};
   if (base != nullptr) {
     for (const Piece piece : base->pieces) kept.add(piece.first, piece.range);
   }
   // A stitch that shares handles with other blocks can seldom be extended, which one that is longer
   // than all before it may have to be. And a long one gains little by them.
   const std::size_t handles = placement.bytes / handle_bytes(Zone::kLarge);
-  const bool is_short = zone_for(placement) == Zone::kLarge &&
-                        handles < tuning::kHandlesToSkipEnds && placement.bytes <= longest_stitch_;
+  const bool is_short = zone_for(placement) == Zone::kLarge && handles < tuning::kHandlesToSkipEnds;
   if (base == nullptr && placement.alignment <= pages_.source.page_bytes() &&
-      (is_short || allowance.exact)) {
+      placement.bytes <= longest_stitch_ && (is_short || allowance.exact)) {
     plan.pieces.allow_partial_ends(placement.alignment);
   }
   if (handles >= tuning::kHandlesForLargeGaps) plan.pieces.prefer_large_gaps();

@@ -105,8 +105,10 @@ Range SegmentBacking::acquire(std::size_t bytes) {
 }
 
 std::size_t SegmentBacking::slack_above(std::size_t peak) const {
+  const std::size_t capacity = has_budget() ? sizes_.capacity : SIZE_MAX;
   return peak / tuning::kSegmentSlackDivisor +
-         std::min(regretted_bytes_, peak * tuning::kMostSegmentSlackPerByte);
+         std::min({regretted_bytes_, peak * tuning::kMostSegmentSlackPerByte,
+                   (capacity - std::min(capacity, peak)) / 2});
 }
 
 // Those that have gone unused since the last release go first.

@@ -7,7 +7,7 @@
 //   - A whole segment, in the large zone, has one block at a time. It is charged for what it has
 //     beyond the segment that the source would give that block, which is nothing for an exact fit.
 // So the segments that cannot be released never take more than the budget beyond what the same
-// blocks would take straight from the source.
+// blocks would take straight from the source. Only a placement of last resort may break that.
 #pragma once
 
 #include <map>

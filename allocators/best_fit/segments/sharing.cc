@@ -11,6 +11,13 @@ void move_to_zone(Block* free, Zone zone) {
   list.insert(free);
 }
 
+/// If so, a segment with that padding is no worse than a new one.
+bool is_padded_when_new(const Placement& placement) {
+  return placement.alignment > (placement.bytes > tuning::kLargestPacked
+                                    ? tuning::kSmallestDevicePage
+                                    : kDriverAlignment);
+}
+
 }  // namespace
 
 Zoning SegmentBacking::zoning() const {
@@ -44,12 +51,11 @@ std::optional<SegmentBacking::Terms> SegmentBacking::terms_for(const Block& whol
   const std::size_t all = budget();
   Terms terms{Zone::kSmall, whole.bytes, all / 100 * tuning::kCutPercent};
   if (!placement.is_chunk && excess == 0) return Terms{};
-  if (placement.last_resort) {
-    const bool is_padding =
-        whole.bytes <= own_segment_bytes(padded(placement.bytes, placement.alignment));
-    return is_padding && !placement.is_chunk ? Terms{Zone::kLarge, excess}
-                                             : Terms{Zone::kSmall, whole.bytes};
+  if (!placement.is_chunk && (placement.last_resort || is_padded_when_new(placement)) &&
+      whole.bytes <= own_segment_bytes(padded(placement.bytes, placement.alignment))) {
+    return Terms{Zone::kLarge, excess};
   }
+  if (placement.last_resort) return Terms{Zone::kSmall, whole.bytes};
   if (!placement.is_chunk && whole.bytes <= due * tuning::kLargestLoanRatio) {
     terms = {Zone::kLarge, excess, all / 100 * tuning::kLoanPercent};
   } else if (whole.bytes <= shared_segment_bytes(tuning::kLargestChunk)) {

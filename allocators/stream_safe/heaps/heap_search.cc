@@ -68,6 +68,13 @@ Taken HeapSearch::take(Reach reach) {
   return take_from(best);
 }
 
+Taken HeapSearch::take_as_last_resort() {
+  placement_.last_resort = true;
+  const Taken taken = take();
+  placement_.last_resort = need_.last_resort;
+  return taken;
+}
+
 Taken HeapSearch::take_own_first() {
   if (heap_.may_stitch_own(need_.bytes, need_.own)) {
     if (const Taken taken = stitch(StitchKind::kOwnPages)) return taken;

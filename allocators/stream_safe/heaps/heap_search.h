@@ -19,6 +19,8 @@ class HeapSearch {
   Taken take_unless_collecting_helps() { return take(Reach::kUnlessBetterMayCome); }
   /// With no bound on the search.
   Taken take_anywhere() { return take(Reach::kAnywhere); }
+  /// Whatever the block then keeps from release.
+  Taken take_as_last_resort();
   /// For when streams overlap: joins or stitches the caller's own blocks, and disturbs no other's.
   Taken take_own_first();
 
@@ -69,7 +71,7 @@ class HeapSearch {
   const Need& need_;
   const std::size_t padded_;
   FreeList& own_;
-  const Placement placement_;
+  Placement placement_;
   std::vector<Wait> waits_;  // Before the guard, so that its timelines go after the lock.
   BiasedLock::Guard guard_;
   std::optional<ScopedCount<unsigned>> visiting_own_;

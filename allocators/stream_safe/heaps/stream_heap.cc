@@ -154,14 +154,18 @@ void StreamHeap::release_surplus(std::size_t coming, std::size_t free_bytes) {
   std::size_t surplus = 0;
   {
     const BiasedLock::Guard guard(lock());
-    const std::size_t held = backing().held_bytes() + coming;
-    const std::size_t peak = peak_with(coming);
-    const std::size_t spare = held - std::min(held, peak);
-    const std::size_t left = std::min(free_bytes, backing().account().room());
-    const std::size_t fair = (left - std::min(left, coming)) / 2 + spare / 2;
-    surplus = spare - std::min({spare, backing().slack_above(peak), fair});
+    surplus = heap_.surplus_bytes(coming, free_bytes);
   }
   if (surplus > 0) heap_.shrink({.bytes = surplus, .is_surplus = true});
+}
+
+std::size_t StreamHeap::give_way(std::size_t bytes) {
+  {
+    const BiasedLock::Guard guard(lock());
+    const std::size_t idle = heap_.idle().bytes();
+    bytes = std::min(bytes, idle - std::min(idle, backing().slack_above(heap_.peak_taken_bytes())));
+  }
+  return bytes > 0 ? heap_.shrink({.bytes = bytes, .is_surplus = true}) : 0;
 }
 
 bool StreamHeap::can_grow_for_chunk() {

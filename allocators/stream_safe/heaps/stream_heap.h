@@ -94,10 +94,11 @@ class StreamHeap final : public BlockOwner {
 
   /// Returns idle memory to the source.
   std::size_t shrink(Shrinkage shrinkage);
-  /// Releases idle segments, as far as the heap would pass its peak use by more than its slack once
-  /// `coming` bytes more are added and taken. The slack is never more than it leaves to others of
-  /// `free_bytes`, which is what the system has left.
+  /// Releases idle segments: see BestFit::surplus_bytes().
   void release_surplus(std::size_t coming, std::size_t free_bytes);
+  /// Releases about `bytes` of idle segments for another pool, but not those that this one has had
+  /// to add again.
+  std::size_t give_way(std::size_t bytes);
   bool can_grow_for_chunk();
   CacheSeats& seats() { return seats_; }
   void share_with(int peer) { heap_.share_with(peer); }
