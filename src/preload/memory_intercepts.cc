@@ -14,8 +14,6 @@ namespace {
 // Programs hand large pinned blocks to O_DIRECT and RDMA, which want whole pages.
 constexpr std::size_t kHostPage = 4 * kKiB;
 
-// As measured, the driver gives larger device blocks pages of their own. GPUDirect relies on that.
-
 constexpr PlaceSet kDeviceOnly{.cpu = false, .pinned = false, .gpu = true};
 constexpr PlaceSet kPinnedOnly{.cpu = false, .pinned = true, .gpu = false};
 
@@ -30,6 +28,8 @@ Status allocate_device(Address* out, std::size_t bytes, int device) {
   static constinit Lazy<bool> guard_pages;
   const bool guarded_ends =
       guard_pages.get([] { return facade().settings().get()->options.guard_pages != 0; });
+  // As measured, the driver gives larger device blocks pages of their own. GPUDirect relies on
+  // that.
   const bool paged = bytes > tuning::kLargestPacked && !guarded_ends;
   *out = address_of(
       facade().allocate(Place::gpu(device), bytes, {},

@@ -45,7 +45,7 @@ class PageHeap : public OnSimulator {
   Address squeeze_in(std::size_t bytes) {
     const BestFit::Guard guard(heap->lock());
     const Placement placement{.bytes = bytes, .own = heap->idle(), .last_resort = true};
-    return kept(heap->take(Run{heap->find_further(placement)}, placement))->address;
+    return kept(heap->take(detail::Run{heap->find_further(placement)}, placement))->address;
   }
   void move_to(FreeList& own, std::size_t index) {
     heap->put_back(heap->take(heap->block_at(page(index)), 3 * kPage), own, 1);

@@ -56,8 +56,7 @@ TEST_F(SharingTest, ALoanPastTheBudgetIsRefusedUntilAnEarlierOneHasEnded) {
   const Address second = leave_idle(500 * kMiB);
   heap->deallocate(first);
   ASSERT_EQ(allocate(300 * kMiB), second);
-  const Address own = allocate(520 * kMiB);
-  EXPECT_NE(own, first);
+  EXPECT_EQ(heap->find_further({.bytes = 520 * kMiB, .own = heap->idle()}), nullptr);
   heap->deallocate(second);
   EXPECT_EQ(allocate(520 * kMiB), first);
   EXPECT_EQ(account.sharing(), 80 * kMiB);

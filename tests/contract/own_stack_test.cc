@@ -126,6 +126,14 @@ TEST_P(OwnStack, RunsHooksAfterTheFillAndFreesTheBlockIfOneThrows) {
   stack->deallocate(block);
 }
 
+TEST_P(OwnStack, BestFitOverPagesGivesALargeBlockWhatSmallOnesHaveFreed) {
+  const auto stack = best_fit(virtual_memory(0));
+  std::vector<void*> blocks(8);
+  for (void*& block : blocks) block = stack->allocate(2 * kMiB);
+  for (void* block : blocks) stack->deallocate(block);
+  EXPECT_EQ(stack->allocate(16 * kMiB), blocks[0]);
+}
+
 TEST_P(OwnStack, WithHooksNamesABadArgument) {
   EXPECT_MENTIONS(error_of([] { with_hooks(nullptr, Place::cpu()); }), "upstream is null");
   EXPECT_MENTIONS(error_of([] { with_hooks(cpu_memory(), Place::cpu(), {}, {Hook()}); }), "empty");
