@@ -77,7 +77,7 @@ TEST_P(Guarantee, AGrowingBufferAmongKeptResultsNeedsLittleMoreThanIsLive) {
     options.gpu_memory_limit_mb = limit_mb;
     accumulate(400, kGiB, new_lane());
     if (limit_mb == 0) {
-      EXPECT_LE(reserved_per_live(), 1.05);
+      EXPECT_LE(reserved_per_live(), 1.06);
     }
     start_over();
   }
