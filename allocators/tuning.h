@@ -92,20 +92,25 @@ inline constexpr std::size_t kMostReleasedSizes = 1024;
 inline constexpr std::size_t kAddressesPerByte = 8;
 /// Larger blocks lie on large handles. A smaller one would keep too much of such a handle from
 /// others.
-inline constexpr std::size_t kLargestOnSinglePages = 4 * kMiB;
+inline constexpr std::size_t kLargestInSmallZone = 4 * kMiB;
 /// The driver charges about the same for a handle of any size up to this, which is also the size
 /// that its own pool uses. A handle is no more than a share of the memory, and of what is left.
 inline constexpr std::size_t kLargestHandle = 32 * kMiB;
 inline constexpr std::size_t kHandlesPerDevice = 2048;
 inline constexpr std::size_t kHandlesPerRoom = 512;
+/// The small zone's handles are smaller, and at most this share of the zone.
+inline constexpr std::size_t kLargestSmallHandle = 8 * kMiB;
+inline constexpr std::size_t kHandlesPerSmallZone = 8;
+/// While streams overlap, each has to stitch from its own few blocks, so they have several handles.
+inline constexpr std::size_t kFineHandlesPerBlock = 4;
 /// How often the driver is asked what is left, while the heap grows to the size of the device.
 inline constexpr std::size_t kLooksPerDevice = 16;
 
 /// The heap grows freely until it is this share above its peak use, and then stitches.
-inline constexpr std::size_t kPageSlackDivisor = 64;
+inline constexpr std::size_t kPageSlackDivisor = 50;
 /// It earns a byte more for each so many that it has had to map again, up to this share.
-inline constexpr std::size_t kRemappedPerSlackByte = 128;
-inline constexpr std::size_t kEarnedSlackDivisor = 18;
+inline constexpr std::size_t kRemappedPerSlackByte = 100;
+inline constexpr std::size_t kEarnedSlackDivisor = 15;
 /// Small blocks may pass the target by this share before large handles are released for them. That
 /// cuts stitches, which repeating work would make again in each round.
 inline constexpr std::size_t kSmallZoneGraceDivisor = 200;

@@ -50,6 +50,7 @@ struct Growth {
   /// Stitch or release free pages rather than let held_bytes() pass this.
   std::size_t target = SIZE_MAX;
   bool must_meet_target = false;
+  bool fine_handles = false;  ///< Parts of the block will be wanted for stitches.
   /// What new memory is expected to have. Padding a request for it could cost a whole granule.
   std::size_t expected_alignment = kMinAlignment;
 };

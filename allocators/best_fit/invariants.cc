@@ -160,7 +160,6 @@ void PageSpace::check_invariants(const BlockList& blocks, Census& census) const 
       STRATA_INVARIANT(block->state() != BlockState::kHole || block->range().end() <= address);
     }
     STRATA_INVARIANT(block->state() != BlockState::kHole);
-    STRATA_INVARIANT(block->zone() == Zone::kLarge || handle.bytes == source.page_bytes());
     mapped += handle.bytes;
   }
   const std::size_t most = home().bytes - census.bytes(BlockState::kHole);

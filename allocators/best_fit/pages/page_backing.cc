@@ -24,18 +24,26 @@ std::size_t PageBacking::slack_above(std::size_t peak) const {
   return peak / tuning::kPageSlackDivisor + earned + sizes_.least_growth;
 }
 
-// The free parts of handles are lost to stitches, so handles shrink as the memory fills.
+// The free parts of handles are lost to stitches, so handles shrink as the memory fills. Work that
+// has had to stitch much gets single pages for its small blocks.
 std::size_t PageBacking::handle_bytes(Zone zone) const {
   const std::size_t page = pages_.source.page_bytes();
-  if (zone == Zone::kSmall || sizes_.single_pages) return page;
+  if (sizes_.single_pages || (zone == Zone::kSmall && remapped_bytes_ > held_bytes() / 2))
+    return page;
   const std::size_t capacity = std::min(capacity_, account().limit());
   const std::size_t room = capacity - std::min(capacity, account().reserved());
-  const std::size_t wish = std::min({tuning::kLargestHandle, capacity / tuning::kHandlesPerDevice,
-                                     room / tuning::kHandlesPerRoom});
+  const std::size_t most = zone == Zone::kLarge
+                               ? tuning::kLargestHandle
+                               : std::min(tuning::kLargestSmallHandle,
+                                          pages_.small_zone_bytes() / tuning::kHandlesPerSmallZone);
+  const std::size_t wish =
+      std::min({most, capacity / tuning::kHandlesPerDevice, room / tuning::kHandlesPerRoom});
   return std::max(page, std::bit_floor(wish));
 }
 
-PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Growth& growth, Zone zone) {
+PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Placement& placement,
+                                                  const Growth& growth) {
+  const Zone zone = zone_for(placement);
   const bool looks = growth.exact || held_bytes() >= next_look_at_;
   std::size_t free_bytes = SIZE_MAX;
   if (looks) {
@@ -52,13 +60,18 @@ PageBacking::Allowance PageBacking::allowance_for(HeapParts heap, const Growth& 
       held_bytes() - (has_grace ? held_bytes() / tuning::kSmallZoneGraceDivisor : 0);
   const std::size_t wish = std::min({most, growth.target - std::min(growth.target, held),
                                      capacity_ - std::min(capacity_, account().reserved())});
-  return {wish, growth.must_meet_target ? wish : most, growth.exact};
+  std::size_t handle = handle_bytes(zone);
+  if (growth.fine_handles) {
+    const std::size_t fine = std::bit_floor(placement.bytes / tuning::kFineHandlesPerBlock);
+    handle = std::clamp(fine, pages_.source.page_bytes(), handle);
+  }
+  return {wish, growth.must_meet_target ? wish : most, growth.exact, handle};
 }
 
 // Whole handles are the cheapest to map, now and in every later stitch.
-std::size_t PageBacking::with_surplus(std::size_t bytes, Zone zone, Allowance allowance) const {
+std::size_t PageBacking::with_surplus(std::size_t bytes, Allowance allowance) const {
   if (allowance.exact || bytes == 0) return bytes;
-  const std::size_t whole = round_up(bytes, handle_bytes(zone));
+  const std::size_t whole = round_up(bytes, allowance.handle_bytes);
   const std::size_t least = std::min(sizes_.least_growth, allowance.wish);
   return std::max(whole <= allowance.wish ? whole : bytes,
                   round_down(least, pages_.source.page_bytes()));
@@ -73,7 +86,7 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
   const auto cheapest_window = [&] {
     return pages_.holes.cheapest_window(bytes, pages_.range_of(zone), {placement.own, heap.idle});
   };
-  Allowance allowance = allowance_for(heap, growth, zone);
+  Allowance allowance = allowance_for(heap, placement, growth);
   const auto trade_idle_pages = [&](Zone from) {
     const std::size_t needed = std::min(cheapest_window().unmapped_bytes, bytes);
     if (needed <= allowance.wish) return;
@@ -93,7 +106,7 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
       Plan plan = plan_stitch(heap, placement, allowance, kept);
       if (plan.fresh_bytes < plain) {
         if (plan.fresh_bytes > allowance.most) return nullptr;
-        plan.fresh_bytes = with_surplus(plan.fresh_bytes, zone, allowance);
+        plan.fresh_bytes = with_surplus(plan.fresh_bytes, allowance);
         Block* stitched = carry_out(heap, placement, plan, kept);
         if (stitched != nullptr || !lacks_addresses_) return stitched;
         kept.put_back();
@@ -103,8 +116,8 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
   }
   const Window window = cheapest_window();
   if (window.unmapped_bytes > allowance.most) return nullptr;
-  const std::size_t wish = with_surplus(window.unmapped_bytes, zone, allowance);
-  return pages_.fill(heap, pages_.holes.widened(window, wish), handle_bytes(zone));
+  const std::size_t wish = with_surplus(window.unmapped_bytes, allowance);
+  return pages_.fill(heap, pages_.holes.widened(window, wish), allowance.handle_bytes);
 }
 
 std::size_t PageBacking::shrink(HeapParts heap, Shrinkage shrinkage) {

@@ -1,6 +1,6 @@
 // Growth in place over reserved addresses, and defragmentation by stitching.
 //
-// Each zone is one segment. Small blocks lie on single pages, so that a survivor keeps little from
+// Each zone is one segment. Small blocks lie on small handles, so that a survivor keeps little from
 // release. Large blocks lie on handles of many pages, which cost the driver no more than one. A
 // large block may use the small zone's pages. A small block gets the large zone's memory by having
 // it released and mapped anew, unless the device is full.
@@ -50,7 +50,7 @@ class PageBacking final : public Backing {
  private:
   /// A user who sets the size of growths wants everything to come out of them.
   [[nodiscard]] std::size_t largest_small() const {
-    return sizes_.least_growth == 0 && !sizes_.one_zone ? tuning::kLargestOnSinglePages : 0;
+    return sizes_.least_growth == 0 && !sizes_.one_zone ? tuning::kLargestInSmallZone : 0;
   }
   [[nodiscard]] Zone zone_for(const Placement& placement) const {
     return placement.bytes > largest_small() ? Zone::kLarge : Zone::kSmall;
@@ -67,17 +67,19 @@ class PageBacking final : public Backing {
     std::size_t wish = 0;  ///< Within the target.
     std::size_t most = 0;  ///< Within the limit, and the device as far as is known.
     bool exact = false;
+    std::size_t handle_bytes = 0;
   };
   /// A stitch that is about to be made or extended.
   struct Plan {
     Stitch* base = nullptr;
     Pieces pieces;
     std::size_t fresh_bytes = 0;
+    std::size_t fresh_handle_bytes = 0;
   };
 
-  Allowance allowance_for(HeapParts heap, const Growth& growth, Zone zone);
+  Allowance allowance_for(HeapParts heap, const Placement& placement, const Growth& growth);
   [[nodiscard]] std::size_t handle_bytes(Zone zone) const;
-  [[nodiscard]] std::size_t with_surplus(std::size_t bytes, Zone zone, Allowance allowance) const;
+  [[nodiscard]] std::size_t with_surplus(std::size_t bytes, Allowance allowance) const;
   std::size_t release_idle(HeapParts heap, Zone zone, std::size_t bytes);
 
   Plan plan_stitch(HeapParts heap, const Placement& placement, Allowance allowance, SetAside& kept);

@@ -55,7 +55,7 @@ Block* PageSpace::fill(HeapParts heap, Window window, std::size_t handle_bytes) 
     Block* last = nullptr;
     for (Stretch& target : targets) {
       last = settle(heap, target);
-      if (last == nullptr) held_bytes_ -= target.range.bytes;
+      if (last == nullptr) held_in_zone_of(target.range) -= target.range.bytes;
     }
     return last;
   };
@@ -68,7 +68,7 @@ Block* PageSpace::fill(HeapParts heap, Window window, std::size_t handle_bytes) 
       Block* block = holes.take_first(heap.blocks, window.range);
       if (block == nullptr) break;
       targets.push_back({block, block->range(), {}});
-      held_bytes_ += block->bytes;
+      held_in_zone_of(block->range()) += block->bytes;
     }
     const PageSource::Devices users = devices;
     const BiasedLock::Unlocked unlocked(heap.guard);
@@ -92,7 +92,7 @@ void PageSpace::release(HeapParts heap, std::vector<Piece> handles) {
   leaving.reserve(handles.size());
   const auto settle_all = [&] {
     for (Stretch& stretch : leaving) {
-      if (settle(heap, stretch) != nullptr) held_bytes_ += stretch.range.bytes;
+      if (settle(heap, stretch) != nullptr) held_in_zone_of(stretch.range) += stretch.range.bytes;
     }
   };
   try {
@@ -100,7 +100,7 @@ void PageSpace::release(HeapParts heap, std::vector<Piece> handles) {
       Block* block = heap.blocks.carve(piece.first, piece.range);
       block->set(BlockState::kSetAside);
       leaving.push_back({block, piece.range, table.extract(piece.range)});
-      held_bytes_ -= block->bytes;
+      held_in_zone_of(piece.range) -= block->bytes;
     }
     // A handle that still had a second mapping would not give its memory back.
     stitches.unmap_dead_aliases(heap.guard);

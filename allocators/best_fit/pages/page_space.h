@@ -37,7 +37,8 @@ class PageSpace {
   void release(HeapParts heap, std::vector<Piece> handles);
 
   /// As it will be once the changes under way have succeeded.
-  [[nodiscard]] std::size_t held_bytes() const { return held_bytes_; }
+  [[nodiscard]] std::size_t held_bytes() const { return small_bytes_ + large_bytes_; }
+  [[nodiscard]] std::size_t small_zone_bytes() const { return small_bytes_; }
   void check_invariants(const BlockList& blocks, Census& census) const;
 
   const PageSource source;
@@ -53,11 +54,15 @@ class PageSpace {
     PageSource::Mappings mappings;  // Empty while it is unmapped.
   };
   Block* settle(HeapParts heap, Stretch& stretch);
+  std::size_t& held_in_zone_of(Range range) {
+    return range.address < large_first_->address ? small_bytes_ : large_bytes_;
+  }
 
   std::shared_ptr<PageSource::Reservation> home_;
   Block* small_first_ = nullptr;
   Block* large_first_ = nullptr;
-  std::size_t held_bytes_ = 0;
+  std::size_t small_bytes_ = 0;
+  std::size_t large_bytes_ = 0;
 };
 
 }  // namespace strata::detail

@@ -17,6 +17,9 @@ std::vector<Block*> PageBacking::unstitch(BlockList& blocks, Block* block, LastU
 Block* PageBacking::stitch_own_pages(HeapParts heap, const Placement& placement) {
   Plan plan{nullptr, {pages_.table, pages_.source.page_bytes(), placement.bytes}};
   plan.pieces.prefer_large_gaps();
+  if (placement.alignment <= pages_.source.page_bytes()) {
+    plan.pieces.allow_partial_ends(placement.alignment);
+  }
   plan.pieces.gather({placement.own, placement.own}, Zone::kLarge);
   const std::size_t owned = placement.bytes - plan.pieces.missing();
   if (owned < placement.bytes / tuning::kOwnStitchShareDivisor) return nullptr;
@@ -29,7 +32,7 @@ Block* PageBacking::stitch_own_pages(HeapParts heap, const Placement& placement)
   plan.pieces.gather({heap.idle, heap.idle}, Zone::kLarge);
   if (plan.pieces.missing() > 0) return nullptr;
   for (const Piece piece : plan.pieces.list()) {
-    own_stitch_mappings_ += pages_.table.count_handles(piece.range);
+    own_stitch_mappings_ += pages_.table.count_handles(pages_.table.covering(piece.range));
   }
   SetAside kept(heap.blocks);
   return carry_out(heap, placement, plan, kept);
@@ -61,6 +64,7 @@ PageBacking::Plan PageBacking::plan_stitch(HeapParts heap, const Placement& plac
   plan.pieces.gather(usable, Zone::kLarge);
   plan.pieces.gather(usable, Zone::kSmall, round_down(allowance.wish, pages_.source.page_bytes()));
   plan.fresh_bytes = round_up(plan.pieces.missing(), pages_.source.page_bytes());
+  plan.fresh_handle_bytes = allowance.handle_bytes;
   return plan;
 }
 
@@ -70,7 +74,7 @@ bool PageBacking::add_fresh_pages(HeapParts heap, Zone zone, Plan& plan, SetAsid
     Block* hole = pages_.holes.first_in(pages_.range_of(zone));
     if (hole == nullptr) return false;
     const Range pages{hole->address, std::min(hole->bytes, missing)};
-    Block* mapped = pages_.fill(heap, {pages, pages.bytes, hole}, handle_bytes(zone));
+    Block* mapped = pages_.fill(heap, {pages, pages.bytes, hole}, plan.fresh_handle_bytes);
     if (mapped == nullptr) return false;
     kept.add(mapped, pages);
     plan.pieces.add(pages);

@@ -81,7 +81,12 @@ Taken HeapSearch::take_own_first() {
   }
   const Taken plain = take();
   if (need_.own != nullptr) need_.own->unstitchable_bytes = plain ? own_.bytes() : 0;
-  return plain ? plain : take_known_stitch();
+  if (plain) return plain;
+  // The stream is far from done with its large blocks, so they cannot be traded for small pages.
+  if (has_own_pages_to_trade()) {
+    if (const Taken taken = take_as_last_resort()) return taken;
+  }
+  return take_known_stitch();
 }
 
 Taken HeapSearch::stitch(StitchKind kind) {
@@ -90,7 +95,7 @@ Taken HeapSearch::stitch(StitchKind kind) {
 
 bool HeapSearch::has_own_pages_to_trade() const {
   if (need_.own == nullptr || !heap_.backing().grows_in_place()) return false;
-  const Block* large = own_.best_fit(tuning::kLargestOnSinglePages, 1, Zone::kLarge);
+  const Block* large = own_.best_fit(tuning::kLargestInSmallZone, 1, Zone::kLarge);
   return large != nullptr && !heap_.heap_.admits(*large, placement_);
 }
 
@@ -181,6 +186,7 @@ Taken HeapSearch::take_after_device(StreamHandle stream) {
 }
 
 Taken HeapSearch::grow(Growth growth) {
+  growth.fine_handles = streams_overlap();
   growth.expected_alignment = heap_.policy_.segment_alignment;
   return heap_.hand_out(need_, heap_.heap_.grow(guard_, placement_, growth));
 }
