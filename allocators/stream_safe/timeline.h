@@ -14,7 +14,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "allocators/best_fit/last_use.h"
+#include "allocators/best_fit/best_fit.h"
 #include "allocators/biased_lock.h"
 #include "platform/context.h"
 
