@@ -16,6 +16,7 @@
 
 #include <list>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "allocators/best_fit/backing.h"

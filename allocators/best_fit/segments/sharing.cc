@@ -1,4 +1,6 @@
 // The sharing budget: on what terms a segment may serve a block that is smaller than itself.
+#include <utility>
+
 #include "allocators/best_fit/segments/segment_backing.h"
 
 namespace strata::detail {
