@@ -1,13 +1,7 @@
 # The seeded tests link exactly what the fuzzer does, so every build shows that it still links.
-fuzz_sources = files(
-  '../../src/cli/arguments.cc',
-  '../../src/cli/table.cc',
-  'allocator_target.cc',
-  'options_target.cc',
-  'trace_target.cc',
-)
+fuzz_sources = files('allocator_target.cc', 'options_target.cc', 'trace_target.cc')
 fuzz_build = {
-  'dependencies': [model_dep, trace_dep, dependency('zlib')],
+  'dependencies': [model_dep, cli_dep, dependency('zlib')],
   'cpp_pch': test_headers,
   'override_options': test_options,
 }
