@@ -34,7 +34,7 @@ Status allocate_device(Address* out, std::size_t bytes, int device) {
   *out = address_of(
       facade().allocate(Place::gpu(device), bytes, {},
                         {.alignment = paged ? tuning::kSmallestDevicePage : kDriverAlignment}));
-  count_allocation();
+  count_pooled(CallKind::kDevice);
   return Status::kSuccess;
 }
 
@@ -42,9 +42,9 @@ Status allocate_device(Address* out, std::size_t bytes, int device) {
 template <typename Call>
 Status allocate_in_driver(const Address* out, std::size_t bytes, StreamRef stream,
                           const Call& call) noexcept {
+  count_left_to_driver(stream.handle() == nullptr ? CallKind::kManaged : CallKind::kStreamOrdered);
   const Status status = retried(call);
   if (status != Status::kSuccess || *out == 0) return status;
-  count_allocation();
   try {
     facade().debug().note_allocation(pointer_to(*out), bytes, stream, stream.handle() == nullptr);
   } catch (const std::exception& error) {
@@ -58,7 +58,10 @@ template <typename Call>
 Status allocate_pinned(void** out, std::size_t bytes, unsigned flags, const Call& call) noexcept {
   return catching([&] {
     const bool poolable = bytes != 0 && flags < ContextStacks::kHostFlagCombinations;
-    if (out == nullptr || !poolable || !pooling_device()) return retried(call);
+    if (out == nullptr || !poolable || !pooling_device()) {
+      count_left_to_driver(CallKind::kPinned);
+      return retried(call);
+    }
     const std::size_t alignment = bytes >= kHostPage ? kHostPage : kDriverAlignment;
     try {
       *out = facade().allocate(Place::pinned(), bytes, {},
@@ -68,10 +71,10 @@ Status allocate_pinned(void** out, std::size_t bytes, unsigned flags, const Call
       const OptionSpec& cap = option_named("fraction_of_cuda_pinned_memory_to_use");
       const bool capped = bytes > facade().router().account(Place::pinned()).room();
       if (!capped || process_option(cap).source != OptionSource::kDefault) throw;
-      const Status status = call();
-      if (status != Status::kSuccess) return status;
+      count_left_to_driver(CallKind::kPinned);
+      return call();
     }
-    count_allocation();
+    count_pooled(CallKind::kPinned);
     return Status::kSuccess;
   });
 }
@@ -101,7 +104,9 @@ Status intercepts::cuMemAlloc_v2(Address* out, std::size_t bytes) noexcept {
   return catching([&] {
     const std::optional<int> device =
         out != nullptr && bytes != 0 ? pooling_device() : std::nullopt;
-    return device ? allocate_device(out, bytes, *device) : real().cuMemAlloc_v2(out, bytes);
+    if (device) return allocate_device(out, bytes, *device);
+    count_left_to_driver(CallKind::kDevice);
+    return real().cuMemAlloc_v2(out, bytes);
   });
 }
 
@@ -111,7 +116,10 @@ Status intercepts::cuMemAllocPitch_v2(Address* out, std::size_t* pitch, std::siz
     const bool valid = out != nullptr && pitch != nullptr && width != 0 && height != 0 &&
                        (element == 4 || element == 8 || element == 16);
     const std::optional<int> device = valid ? pooling_device() : std::nullopt;
-    if (!device) return real().cuMemAllocPitch_v2(out, pitch, width, height, element);
+    if (!device) {
+      count_left_to_driver(CallKind::kDevice);
+      return real().cuMemAllocPitch_v2(out, pitch, width, height, element);
+    }
     if (width > kMaxBytes) return Status::kOutOfMemory;
     const std::size_t row = round_up(width, kDriverAlignment);
     if (height > kMaxBytes / row) return Status::kOutOfMemory;

@@ -130,7 +130,9 @@ bool wants_own_summary() {
 
 void expect_allocations() noexcept { intercepted_process = getpid(); }
 
-void count_allocation() noexcept {
+void count_left_to_driver(CallKind kind) noexcept { count_pooled(kind); }
+
+void count_pooled(CallKind /*kind*/) noexcept {
   try {
     Tally& record = tally();
     const std::uint64_t count = ++std::atomic_ref(record.allocations);
