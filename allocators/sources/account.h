@@ -16,6 +16,9 @@ class Account {
  public:
   static constexpr std::size_t kNoLimit = SIZE_MAX;
 
+  /// If set, it runs after any account's growth, perhaps under a heap's lock.
+  static inline constinit std::atomic<void (*)() noexcept> growth_listener{nullptr};
+
   explicit Account(Place place, std::size_t limit = kNoLimit)
       : place_(place), ceiling_(limit), limit_(limit) {}
 
@@ -63,6 +66,7 @@ class Account {
     std::size_t peak = peak_reserved_.load();
     while (peak < now && !peak_reserved_.compare_exchange_weak(peak, now)) {
     }
+    if (const auto listener = growth_listener.load()) listener();
   }
   void count_driver_call() { ++driver_calls_; }
 

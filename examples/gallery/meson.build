@@ -1,5 +1,6 @@
 # Debug info is what lets Strata name a line.
-example_programs += executable('checks_sim', 'checks_sim.cc', dependencies: strata_dep, cpp_args: '-g')
+checks_sim = executable('checks_sim', 'checks_sim.cc', dependencies: strata_dep, cpp_args: '-g')
+example_programs += checks_sim
 demo_programs += executable('uninitialized_sim', 'uninitialized_sim.cc', dependencies: strata_dep, cpp_args: '-g')
 
 gallery_programs = [

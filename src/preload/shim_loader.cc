@@ -68,6 +68,8 @@ bool is_on(const char* text) {
 // Otherwise libstrata or `strata run` says so.
 [[gnu::destructor]] void warn_if_bypassed() {
   if (find_intercept.load() != nullptr || !is_on(std::getenv(kStatsVariable))) return;
+  // A program that links libstrata may have used the heap without passing an intercept.
+  if (dlopen(kLibrary, RTLD_LAZY | RTLD_NOLOAD) != nullptr) return;
   if (std::getenv(kRunFolderVariable) == nullptr && driver_symbol("cuInit") != nullptr) {
     std::fprintf(stderr, "strata: warning: %s\n", kNothingIntercepted);
   }

@@ -1,1 +1,1 @@
-core_sources += files('tally.cc')
+core_sources += files('frameworks.cc', 'summary.cc', 'tally.cc')

@@ -1,22 +1,29 @@
 #include "tally/tally.h"
 
-#include "base/bytes.h"
+#include <numeric>
 
 namespace strata::detail {
 namespace {
 
-std::string heap_line(const char* name, const Tally::Heap& heap) {
-  if (heap.allocations == 0) return {};
-  const std::uint64_t per_mille = heap.cache_hits * 1000 / heap.allocations;
-  return std::string("strata: ") + name + ": " + std::to_string(heap.allocations) +
-         " pooled, hit rate " + std::to_string(per_mille / 10) + "." +
-         std::to_string(per_mille % 10) + "%, peak live " + format_bytes(heap.peak_live_bytes) +
-         ", peak reserved " + format_bytes(heap.peak_reserved_bytes) + "\n";
-}
+// C++20 has no atomic_ref to a constant.
+std::uint64_t peek(const std::uint64_t& count) { return __atomic_load_n(&count, __ATOMIC_RELAXED); }
 
 }  // namespace
 
-void Tally::Heap::add(const Heap& other) {
+std::uint64_t CallCounts::allocations() const {
+  return std::reduce(pooled.begin(), pooled.end()) +
+         std::reduce(left_to_driver.begin(), left_to_driver.end());
+}
+
+void CallCounts::add(const CallCounts& other) {
+  for (std::size_t kind = 0; kind < kCallKinds; ++kind) {
+    pooled[kind] += peek(other.pooled[kind]);
+    left_to_driver[kind] += peek(other.left_to_driver[kind]);
+  }
+  frees += peek(other.frees);
+}
+
+void HeapFigures::add(const HeapFigures& other) {
   allocations += other.allocations;
   cache_hits += other.cache_hits;
   peak_live_bytes += other.peak_live_bytes;
@@ -24,25 +31,29 @@ void Tally::Heap::add(const Heap& other) {
 }
 
 void Tally::add(const Tally& other) {
-  allocations += other.allocations;
-  frees += other.frees;
-  device.add(other.device);
-  pinned.add(other.pinned);
+  calls.add(other.calls);
+  heaps.device.add(other.heaps.device);
+  heaps.pinned.add(other.heaps.pinned);
+  heaps.managed.add(other.heaps.managed);
+  frameworks |= other.frameworks;
   processes += other.processes;
   unfinished += other.unfinished;
+  unrecorded += other.unrecorded;
 }
 
-std::string summarize(const Tally& tally) {
-  std::string text = "strata: calls intercepted: " + std::to_string(tally.allocations) +
-                     " to allocate, " + std::to_string(tally.frees) + " to free";
-  if (tally.processes > 1) {
-    text += ", in " + std::to_string(tally.processes) + " processes whose peaks are added up";
-  }
-  text += "\n" + heap_line("device", tally.device) + heap_line("pinned", tally.pinned);
-  if (tally.unfinished > 0) {
-    text += "strata: a process had not exited normally, so the pools' figures may be too low\n";
-  }
-  return text;
+CallCounts TallySheet::calls() const {
+  CallCounts sum;
+  for (const Row& row : own_rows) sum.add(row);
+  sum.add(shared_row);
+  return sum;
+}
+
+Tally TallySheet::tally() const {
+  return {.calls = calls(),
+          .heaps = heaps,
+          .frameworks = frameworks,
+          .processes = heaps.used() ? 1U : 0U,
+          .unfinished = heaps.used() && !finished ? 1U : 0U};
 }
 
 }  // namespace strata::detail

@@ -1,37 +1,78 @@
 // What Strata did for one injected process, or for all the processes of a job.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <string>
 
 namespace strata::detail {
 
-/// A process keeps this in a mapped file in the run's folder, where it outlives a crash.
-struct Tally {
-  static constexpr const char* kFilePrefix = "tally-1-";  // With the version of this layout.
+enum class CallKind { kDevice, kPinned, kStreamOrdered, kManaged };
+inline constexpr std::size_t kCallKinds = 4;
 
-  struct Heap {
-    std::uint64_t allocations = 0;
-    std::uint64_t cache_hits = 0;
-    std::uint64_t peak_live_bytes = 0;
-    std::uint64_t peak_reserved_bytes = 0;
-
-    void add(const Heap& other);
-  };
-
-  /// Intercepted calls, pooled or not. At exit, allocations made straight from the heap are added.
-  std::uint64_t allocations = 0;
+/// Intercepted calls. The allocations are indexed by CallKind.
+struct CallCounts {
+  std::array<std::uint64_t, kCallKinds> pooled{};
+  std::array<std::uint64_t, kCallKinds> left_to_driver{};
   std::uint64_t frees = 0;
-  Heap device;  ///< Summed over the devices.
-  Heap pinned;
-  std::uint64_t processes = 0;
-  std::uint64_t unfinished =
-      0;  ///< Processes that have not exited, or skipped their exit handlers.
 
+  [[nodiscard]] std::uint64_t allocations() const;
+  /// `other` may be in use by its thread.
+  void add(const CallCounts& other);
+};
+
+/// These cover blocks that passed no intercept too, such as a linked program's.
+struct HeapFigures {
+  std::uint64_t allocations = 0;
+  std::uint64_t cache_hits = 0;
+  std::uint64_t peak_live_bytes = 0;
+  std::uint64_t peak_reserved_bytes = 0;
+
+  [[nodiscard]] bool used() const { return allocations != 0 || peak_reserved_bytes != 0; }
+  void add(const HeapFigures& other);
+};
+
+/// Each is summed over the devices.
+struct Heaps {
+  HeapFigures device;
+  HeapFigures pinned;
+  HeapFigures managed;
+
+  [[nodiscard]] bool used() const { return device.used() || pinned.used() || managed.used(); }
+};
+
+/// Bit N stands for row N of kFrameworks.
+using FrameworkSet = std::uint64_t;
+
+struct Tally {
+  CallCounts calls;
+  Heaps heaps;
+  FrameworkSet frameworks = 0;
+  std::uint64_t processes = 0;   ///< Those that used a heap.
+  std::uint64_t unfinished = 0;  ///< Those of them that have not run their exit handlers.
+  std::uint64_t unrecorded = 0;  ///< Processes that had no room for their figures.
+
+  [[nodiscard]] bool nothing_intercepted() const {
+    return calls.allocations() == 0 && !heaps.used() && unrecorded == 0;
+  }
   void add(const Tally& other);
 };
 
-/// The lines that --stats prints.
-std::string summarize(const Tally& tally);
+/// A process keeps this in a mapped file in the run's folder, where it outlives a crash or _exit.
+struct TallySheet {
+  static constexpr const char* kFilePrefix = "tally-2-";  // With the version of this layout.
+  static constexpr std::size_t kOwnRows = 256;
+
+  /// Processors fetch cache lines in pairs.
+  struct alignas(128) Row : CallCounts {};
+
+  std::array<Row, kOwnRows> own_rows{};  ///< By ThreadRecord::index, so each has one writer.
+  Row shared_row;                        ///< For any further threads.
+  Heaps heaps;
+  FrameworkSet frameworks = 0;
+  bool finished = false;
+
+  [[nodiscard]] CallCounts calls() const;
+  [[nodiscard]] Tally tally() const;
+};
 
 }  // namespace strata::detail

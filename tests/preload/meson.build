@@ -36,6 +36,7 @@ preload_tests = executable(
   'memory_test.cc',
   'ordering_test.cc',
   'run_command_test.cc',
+  'stats_test.cc',
   '../../src/preload/ipc_handle.cc',
   '../support/process.cc',
   link_with: [libstrata, platform],  # Not the core, which would bring a second allocator.
@@ -48,7 +49,7 @@ test(
   preload_tests,
   protocol: 'gtest',
   timeout: 600,
-  depends: [strata_command, libstrata_preload, chain, look_ups, static_runtime, old_drivers],
+  depends: [strata_command, libstrata_preload, chain, look_ups, static_runtime, old_drivers, checks_sim],
   # This must come before any real driver that the variable names.
   env: {'LD_LIBRARY_PATH': meson.current_build_dir() / 'driver'},
 )

@@ -31,10 +31,12 @@ TEST(RunCommand, TakesOverAStaticRuntimeAndPrintsNothing) {
 }
 
 TEST(RunCommand, StatsSumOverChildProcesses) {
-  EXPECT_EQ(
-      shell(R"("$strata" run --stats "$app" "$driver")").err,
-      "strata: calls intercepted: 4 to allocate, 4 to free\n"
-      "strata: device: 4 pooled, hit rate 75.0%, peak live 4.00 MiB, peak reserved 4.00 MiB\n");
+  EXPECT_EQ(shell(R"("$strata" run --stats "$app" "$driver")").err,
+            "strata: calls intercepted: 4 to allocate, 4 to free\n"
+            "strata:   cudaMalloc: 4 pooled, 0 left to the driver\n"
+            "strata: device: 4 pooled, hit rate 75.0%, peak live 4.00 MiB, peak reserved 4.00 MiB\n"
+            "strata: time saved: roughly 0.021 ms to 0.33 ms, from the cache hits and the driver's "
+            "times on an H200\n");
   const ProgramResult job =
       shell(R"("$strata" run --stats bash -c '"$app" "$driver"; "$app" "$driver" abort; true')");
   EXPECT_TRUE(has(job.err, "8 to allocate, 8 to free, in 2 processes"));
@@ -102,17 +104,36 @@ TEST(RunCommand, KeepsAnExistingPreloadAndAddsItselfOnce) {
   EXPECT_EQ(result.out, "libm.so.6:" + library() + "\n");
 }
 
-TEST(RunCommand, SwitchesOffFrameworksPoolsOnlyForDebuggingAndSaysSo) {
+TEST(RunCommand, SwitchesOffFrameworksPoolsOnlyForDebugging) {
   const std::string show = " printenv PYTORCH_NO_CUDA_MEMORY_CACHING XLA_PYTHON_CLIENT_ALLOCATOR";
   EXPECT_EQ(shell(R"("$strata" run --tight_memory)" + show).out, "");
   const ProgramResult both = shell(R"("$strata" run --alloc_fill_value=0)" + show);
   EXPECT_EQ(both.out, "1\nplatform\n");
   EXPECT_EQ(shell(R"("$strata" run --trace_file=/dev/null)" + show).out, "1\nplatform\n");
-  EXPECT_TRUE(has(both.err, "set PYTORCH_NO_CUDA_MEMORY_CACHING=1 and XLA_PYTHON_CLIENT_ALLOC"));
   const ProgramResult one = shell(
       R"("$strata" run)" + show, {"STRATA_SYNC_AFTER_ALLOC=1", "PYTORCH_NO_CUDA_MEMORY_CACHING=0"});
   EXPECT_EQ(one.out, "0\nplatform\n");
-  EXPECT_FALSE(has(one.err, "PYTORCH"));
+}
+
+TEST(RunCommand, MentionsOnlyTheFrameworksThatTheProgramLoaded) {
+  const auto told = [](const std::string& libraries, const std::string& start) {
+    return shell(R"(for name in )" + libraries + R"(; do cp "$any" $name; list+=:$PWD/$name; done
+                 )" + start +
+                     R"( env LD_PRELOAD=$library$list "$app" "$driver" $mode)",
+                 {"any=" + build_path("tests/preload/libchain_third.so")})
+        .err;
+  };
+  const std::string run = R"("$strata" run --alloc_fill_value=0)";
+  const std::string torch = "set PYTORCH_NO_CUDA_MEMORY_CACHING=1,";
+  EXPECT_EQ(told("libother.so", run), "");
+  EXPECT_EQ(told("libc10_cuda.so", R"("$strata" run)"), "");
+  EXPECT_EQ(told("libc10_cuda.so", "PYTORCH_NO_CUDA_MEMORY_CACHING=0 " + run), "");
+  EXPECT_TRUE(has(told("libc10_cuda.so", run), torch));
+  EXPECT_TRUE(has(told("libc10_cuda.so", "mode=abort; " + run), torch));
+  EXPECT_TRUE(has(told("xla_cuda_plugin.so", run), "set XLA_PYTHON_CLIENT_ALLOCATOR=platform,"));
+  EXPECT_TRUE(has(told("libc10_cuda.so xla_cuda_plugin.so", run), "CACHING=1 and XLA_PYTHON"));
+  EXPECT_TRUE(has(told("libc10_cuda.so", R"("$strata" hunt --)"), torch));
+  EXPECT_FALSE(has(told("libother.so", R"("$strata" hunt --)"), "PYTORCH"));
 }
 
 TEST(RunCommand, ExplainsWhatItCannotRun) {
@@ -145,6 +166,14 @@ TEST(Preload, TheVariablesDoWhatTheFlagsDo) {
   EXPECT_EQ(shell(R"(LD_PRELOAD=$library "$app" "$driver")").err, "");
   EXPECT_TRUE(has(shell(R"(LD_PRELOAD=$library STRATA_STATS=1 "$app" "$driver" idle)").err,
                   kNoticeOfNothing));
+}
+
+TEST(Preload, ALinkedProgramIsNotToldThatNothingWasIntercepted) {
+  const ProgramResult result =
+      shell(R"(LD_PRELOAD=$library:$driver STRATA_STATS=1 "$linked" overflow --fixed)",
+            {"linked=" + build_path("examples/gallery/checks_sim")});
+  EXPECT_TRUE(has(result.err, "strata: device: 1 pooled"));
+  EXPECT_FALSE(has(result.err, kNoticeOfNothing));
 }
 
 TEST(Preload, AProgramThatCannotHaveStrataRunsWithoutItAndIsTold) {

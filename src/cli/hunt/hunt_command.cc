@@ -132,15 +132,14 @@ void show_progress(HuntSettings& settings, bool& line_is_open) {
 int run_hunt(const Arguments& arguments) {
   HuntSettings settings = hunt_settings(arguments);
   InjectedProgram program(program_settings(arguments));
-  for (const std::string& notice : program.notices()) {
-    if (!arguments.is_on("quiet")) std::fprintf(stderr, "strata: %s\n", notice.c_str());
-  }
   bool line_is_open = false;
   if (!arguments.is_on("quiet")) show_progress(settings, line_is_open);
 
   prepare_to_run_children();
   HuntResult result = hunt(program, settings);
-  if (!arguments.is_on("quiet")) std::fputs(line_is_open ? "stopped\n\n" : "\n", stderr);
+  if (!arguments.is_on("quiet")) {
+    std::fprintf(stderr, "%s%s\n", line_is_open ? "stopped\n" : "", program.notice().c_str());
+  }
   program.add_notes(result.verdict == HuntResult::Verdict::kDependsOnFill, result.notes);
 
   const HuntReport report = make_report(result, program);

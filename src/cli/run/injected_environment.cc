@@ -1,7 +1,6 @@
 #include "cli/run/injected_environment.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <map>
 
@@ -11,6 +10,7 @@
 #include "checks/plan.h"
 #include "flags/environment.h"
 #include "flags/process_options.h"
+#include "tally/frameworks.h"
 #include "tally/run_variables.h"
 
 namespace strata::detail {
@@ -21,12 +21,6 @@ namespace fs = std::filesystem;
 using Variables = std::map<std::string, std::string>;
 
 constexpr const char* kLibrary = "libstrata_preload.so";
-
-/// A framework's own pool would hide its tensors from the debug flags and from a trace.
-constexpr std::array<std::pair<const char*, const char*>, 2> kPoolsOff{{
-    {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
-    {"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"},
-}};
 
 std::pair<std::string, std::string> split(std::string_view assignment) {
   const std::size_t equals = std::min(assignment.find('='), assignment.size());
@@ -93,13 +87,10 @@ ChildEnvironment injected_environment(const std::vector<std::string>& settings,
 
   ChildEnvironment child;
   if (uses_debug_flags(childs_options(settings))) {
-    std::string added;
-    for (const auto& [name, value] : kPoolsOff) {
-      if (!variables.emplace(name, value).second) continue;
-      added += std::string(added.empty() ? "" : " and ") + name + "=" + value;
-    }
-    if (!added.empty()) {
-      child.notices.push_back("set " + added + ", so that each tensor is a block of its own");
+    for (std::size_t row = 0; row < kFrameworks.size(); ++row) {
+      if (variables.emplace(kFrameworks[row].variable, kFrameworks[row].value).second) {
+        child.pools_off |= framework_bit(row);
+      }
     }
   }
   for (const auto& [name, value] : variables) {
@@ -107,6 +98,17 @@ ChildEnvironment injected_environment(const std::vector<std::string>& settings,
     child.variables.back().append("=").append(value);
   }
   return child;
+}
+
+std::string notice_of_pools_off(FrameworkSet frameworks) {
+  std::string settings;
+  for (std::size_t row = 0; row < kFrameworks.size(); ++row) {
+    if ((frameworks & framework_bit(row)) == 0) continue;
+    settings += std::string(settings.empty() ? "" : " and ") + kFrameworks[row].variable + "=" +
+                kFrameworks[row].value;
+  }
+  if (settings.empty()) return {};
+  return "strata: set " + settings + ", so that each tensor was a block of its own\n";
 }
 
 }  // namespace strata::detail

@@ -4,11 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "tally/tally.h"
+
 namespace strata::detail {
 
 struct ChildEnvironment {
   std::vector<std::string> variables;  ///< All of it, as "NAME=value".
-  std::vector<std::string> notices;    ///< Changes that the user should be told of.
+  FrameworkSet pools_off = 0;          ///< Those for which a variable was added.
 };
 
 /// This process's environment with `settings`, each "NAME=value", on top and the injection library
@@ -16,5 +18,8 @@ struct ChildEnvironment {
 /// if an option has a bad value or the library cannot be found.
 ChildEnvironment injected_environment(const std::vector<std::string>& settings,
                                       const std::string& folder);
+
+/// The line that tells the user of these frameworks' variables, or "" for none.
+std::string notice_of_pools_off(FrameworkSet frameworks);
 
 }  // namespace strata::detail

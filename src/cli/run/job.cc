@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <memory>
 
 #include "base/folder_listing.h"
 #include "checks/findings.h"
@@ -79,11 +80,15 @@ std::vector<std::string> Job::further_traces() const {
 
 Tally total_tally(const std::string& folder) {
   Tally sum;
+  const auto sheet = std::make_unique<TallySheet>();
   for (const std::string& name : names_in(folder)) {
-    if (!name.starts_with(Tally::kFilePrefix)) continue;
+    if (!name.starts_with(TallySheet::kFilePrefix)) continue;
     const Descriptor file(open((fs::path(folder) / name).c_str(), O_RDONLY | O_CLOEXEC));
-    Tally part;
-    if (read(file.get(), &part, sizeof part) == sizeof part) sum.add(part);
+    if (read(file.get(), sheet.get(), sizeof *sheet) == sizeof *sheet) {
+      sum.add(sheet->tally());
+    } else {
+      ++sum.unrecorded;
+    }
   }
   return sum;
 }

@@ -15,12 +15,13 @@
 #include "flags/environment.h"
 #include "flags/option_values.h"
 #include "tally/run_variables.h"
+#include "tally/summary.h"
 
 namespace strata::detail {
 namespace {
 
 constexpr std::array kRunFlags{
-    FlagSpec{"stats", "", "At exit, print the calls intercepted, the hit rate and the peaks."},
+    FlagSpec{"stats", "", "At exit, print the calls pooled, the peaks and the time saved."},
 };
 
 bool wants_stats(const Arguments& arguments) {
@@ -42,9 +43,6 @@ ChildEnd run_and_report(const Arguments& arguments) {
   std::vector<std::string> settings = arguments.allocator_variables();
   settings.insert(settings.end(), job.variables().begin(), job.variables().end());
   const ChildEnvironment child = injected_environment(settings, folder.path());
-  for (const std::string& notice : child.notices) {
-    std::fprintf(stderr, "strata: %s\n", notice.c_str());
-  }
   if (!options.alloc_fill_sites.empty() && options.alloc_fill_value < 0) {
     std::fputs("strata: warning: alloc_fill_sites does nothing without alloc_fill_value\n", stderr);
   }
@@ -52,7 +50,8 @@ ChildEnd run_and_report(const Arguments& arguments) {
   ChildEnd ending = run_in_foreground(arguments.operands(), child.variables);
   const bool watches_bytes = CheckPlan(options).watches_bytes();
   const Tally tally = total_tally(folder.path());
-  if (tally.allocations == 0) {
+  std::fputs(notice_of_pools_off(child.pools_off & tally.frameworks).c_str(), stderr);
+  if (tally.nothing_intercepted()) {
     std::fprintf(stderr, "strata: warning: %s\n", kNothingIntercepted);
   } else if (stats) {
     std::fputs(summarize(tally).c_str(), stderr);

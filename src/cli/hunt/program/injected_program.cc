@@ -10,6 +10,7 @@
 #include "checks/findings.h"
 #include "cli/hunt/program/watched_file.h"
 #include "cli/run/injected_environment.h"
+#include "cli/run/job.h"
 
 namespace strata::detail::hunting {
 namespace {
@@ -46,9 +47,10 @@ Run InjectedProgram::run(const FillPlan& plan) {
   const TemporaryFolder folder("strata-run-");
   std::vector<std::string> variables = variables_for(plan);
   variables.push_back("STRATA_REPORT_DIR=" + folder.path());
+  const ChildEnvironment environment = injected_environment(variables, folder.path());
   CapturedRun child =
       run_captured({.command = settings_.command,
-                    .environment = injected_environment(variables, folder.path()).variables,
+                    .environment = environment.variables,
                     .timeout = settings_.timeout ? settings_.timeout : automatic_timeout_,
                     .input = &input_});
   if (plan.rules.empty()) {
@@ -57,6 +59,7 @@ Run InjectedProgram::run(const FillPlan& plan) {
   }
 
   checks_had_findings_ = checks_had_findings_ || count_findings(folder.path()) > 0;
+  pools_off_ |= environment.pools_off & total_tally(folder.path()).frameworks;
 
   Run run{{child.ending, {}, std::move(child.error_tail)}, read_site_files(folder.path())};
   run.outcome.outputs.push_back({"standard output", std::move(child.output)});
@@ -68,9 +71,7 @@ Run InjectedProgram::run(const FillPlan& plan) {
   return run;
 }
 
-std::vector<std::string> InjectedProgram::notices() const {
-  return injected_environment(variables_for({}), scratch_.path()).notices;
-}
+std::string InjectedProgram::notice() const { return notice_of_pools_off(pools_off_); }
 
 void InjectedProgram::add_notes(bool found_dependence, std::vector<std::string>& notes) const {
   if (checks_had_findings_) {

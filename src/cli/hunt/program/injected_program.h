@@ -8,6 +8,7 @@
 #include "base/temporary_folder.h"
 #include "cli/hunt/program/captured_run.h"
 #include "cli/hunt/search/subject.h"
+#include "tally/tally.h"
 
 namespace strata::detail::hunting {
 
@@ -26,8 +27,8 @@ class InjectedProgram final : public Subject {
 
   Run run(const FillPlan& plan) override;
 
-  /// What the injection changes in the program's environment, for the user to know.
-  [[nodiscard]] std::vector<std::string> notices() const;
+  /// A line on what the injection changed for the frameworks that the runs loaded, or "".
+  [[nodiscard]] std::string notice() const;
 
   /// What the user should know about the runs, beyond what the search saw of them.
   void add_notes(bool found_dependence, std::vector<std::string>& notes) const;
@@ -44,6 +45,7 @@ class InjectedProgram final : public Subject {
   InputReplay input_;
   std::optional<Seconds> automatic_timeout_;
   bool checks_had_findings_ = false;
+  FrameworkSet pools_off_ = 0;
 };
 
 }  // namespace strata::detail::hunting
