@@ -5,10 +5,15 @@
 #include <rmm/cuda_stream.hpp>
 #include <rmm/device_uvector.hpp>
 #include <rmm/mr/per_device_resource.hpp>
+#include <rmm/version_config.hpp>
 
 int main() try {
   strata::DeviceResource resource(0);
-  rmm::mr::set_current_device_resource_ref(resource);
+#if RMM_VERSION_MAJOR * 100 + RMM_VERSION_MINOR >= 2606
+  rmm::mr::set_current_device_resource(resource);  // RMM keeps a copy.
+#else
+  rmm::mr::set_current_device_resource_ref(resource);  // It must outlive RMM's use of it.
+#endif
 
   const rmm::cuda_stream stream;
   rmm::device_uvector<int> values(1000, stream);

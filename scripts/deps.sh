@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs what is missing, on Debian or Ubuntu. It does nothing when everything is there.
 #
-#   scripts/deps.sh [build] [test] [bench] [install] [browser] [fuzz] [lint] [chart]
+#   scripts/deps.sh [build] [test] [bench] [install] [browser] [fuzz] [lint] [chart] [releases]
 #
-# Tools that the distribution lacks, or has too old, go into .cache/venv.
+# Tools that the distribution lacks, or has too old, go into .cache/venv. The releases of other
+# projects that the tests check Strata against go into .cache/releases.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -31,10 +32,21 @@ browser optional chromium         chromium
 fuzz  required clang              clang++
 fuzz  required libclang-rt-dev    libFuzzer
 chart required python3            python3
+releases required python3         python3
 lint  required git                git
 lint  required clang-format       clang-format
 lint  required clang-tidy         clang-tidy
 lint  required shellcheck         shellcheck
+END
+}
+
+# A folder in .cache/releases, and the Python packages that it holds.
+releases() {
+  cat <<'END'
+cuda-newest      nvidia-cuda-runtime==13.5.76
+rmm-oldest       librmm-cu13==25.12.0 rapids-logger==0.2.3
+rmm-first-buffer librmm-cu13==26.2.0
+rmm-newest       librmm-cu13==26.10.0 rapids-logger==0.3.0
 END
 }
 
@@ -76,18 +88,32 @@ need_venv() {
   python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv || die "install python3-venv"
 }
 
+need_pip() {
+  [[ ! -x $venv/bin/pip ]] || return 0
+  need_venv
+  # Its python3 comes first on the scripts' path, and must not hide PyTorch from the tests.
+  python3 -m venv --system-site-packages "$venv"
+}
+
 pip_install() {
-  if [[ ! -x $venv/bin/pip ]]; then
-    need_venv
-    # Its python3 comes first on the scripts' path, and must not hide PyTorch from the tests.
-    python3 -m venv --system-site-packages "$venv"
-  fi
+  need_pip
   echo "Installing $* into $venv"
   "$venv/bin/pip" install --quiet "$@"
 }
 
+# install_release NAME PACKAGE...
+install_release() {
+  local folder=$root/.cache/releases/$1 wanted=${*:2}
+  [[ $(cat "$folder/packages.txt" 2>/dev/null) != "$wanted" ]] || return 0
+  need_pip
+  echo "Installing $wanted into $folder"
+  rm -rf "$folder"
+  "$venv/bin/pip" install --quiet --no-deps --target "$folder" "${@:2}"
+  echo "$wanted" >"$folder/packages.txt" # Last, so that it marks a whole installation.
+}
+
 for group in "$@"; do
-  grep -q "^$group " <<<"$(packages)" || die "there is no group '$group': use build, test, bench, install, browser, fuzz, lint or chart"
+  grep -q "^$group " <<<"$(packages)" || die "there is no group '$group': use build, test, bench, install, browser, fuzz, lint, chart or releases"
 done
 groups="build $*"
 
@@ -109,4 +135,9 @@ if [[ " $groups " == *" lint "* ]]; then
 fi
 if [[ " $groups " == *" chart "* ]]; then
   "$venv/bin/python3" -c 'import matplotlib' &>/dev/null || pip_install 'matplotlib==3.10.*'
+fi
+if [[ " $groups " == *" releases "* ]]; then
+  while read -ra release; do
+    install_release "${release[@]}" </dev/null
+  done <<<"$(releases)"
 fi

@@ -1,7 +1,8 @@
 // Strata as a cuda::mr resource, which CCCL and RMM accept:
 //
 //   strata::DeviceResource resource(0);
-//   rmm::mr::set_current_device_resource_ref(resource);
+//   rmm::device_uvector<int> values(1000, stream, resource);
+//   auto buffer = cuda::make_buffer<int>(stream, resource, 1000, cuda::no_init);
 #pragma once
 
 #include <cuda/version>
@@ -64,6 +65,11 @@ class CudaResource {
 
 class DeviceResource : public detail::CudaResource {
  public:
+#if CCCL_VERSION >= 3002000
+  /// The properties that cuda::make_buffer gives a buffer.
+  using default_queries = cuda::mr::properties_list<cuda::mr::device_accessible>;
+#endif
+
   explicit DeviceResource(int device, Allocator& allocator = Allocator::global())
       : CudaResource(allocator, Place::gpu(device)) {}
 
@@ -73,6 +79,11 @@ class DeviceResource : public detail::CudaResource {
 
 class PinnedResource : public detail::CudaResource {
  public:
+#if CCCL_VERSION >= 3002000
+  using default_queries =
+      cuda::mr::properties_list<cuda::mr::device_accessible, cuda::mr::host_accessible>;
+#endif
+
   explicit PinnedResource(Allocator& allocator = Allocator::global())
       : CudaResource(allocator, Place::pinned()) {}
 

@@ -17,3 +17,18 @@ adapter_tests = executable(
   override_options: ['optimization=0'],
 )
 test('adapter_tests', adapter_tests, protocol: 'gtest', timeout: 300, depends: example_programs)
+
+if cuda_found and get_option('b_sanitize') == 'none'
+  test(
+    'rmm_releases',
+    find_program('python3'),
+    args: ['-B', files('test_rmm_releases.py')],
+    env: {
+      'STRATA_TEST_CXX': ' '.join(cpp.cmd_array()),
+      'STRATA_TEST_CUDA': cuda_root,
+      'STRATA_TEST_LIBRARY': libstrata.full_path(),
+    },
+    depends: libstrata,
+    timeout: 600,
+  )
+endif
