@@ -4,6 +4,7 @@
 
 #include "allocators/pinned/pinned_host.h"
 #include "base/host_memory.h"
+#include "platform/nccl_registration.h"
 
 namespace strata::detail {
 namespace {
@@ -82,6 +83,7 @@ bool wants_virtual_memory(const StackParts& parts) {
       options.use_system_allocator || options.allocator_strategy != Strategy::kAutoGrowth) {
     return false;
   }
+  if (options.backend != Backend::kSim && !keep_nccl_off_virtual_memory()) return false;
   // Where addresses are rationed, stitches and the program need as many again as the heap does.
   const PageSource source(context, account);
   return source.reserve(2 * tuning::kAddressesPerByte * source.most_bytes()) != nullptr;

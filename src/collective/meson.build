@@ -16,6 +16,7 @@ collective_sources += files(
   'shm/shared_region.cc',
   'shm/shm_connection.cc',
   'shm/tree.cc',
+  'nccl/at_load.cc',
   'nccl/library.cc',
   'nccl/nccl_connection.cc',
   'nccl/watchdog.cc',

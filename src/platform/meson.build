@@ -4,5 +4,6 @@ core_sources += files(
   'cuda_driver.cc',
   'cuda_loader.cc',
   'fork_mark.cc',
+  'nccl_registration.cc',
 )
 subdir('sim')

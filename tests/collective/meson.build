@@ -61,5 +61,7 @@ foreach name, sources : collective_suites
   endif
 endforeach
 
+subdir('captures')
+
 test_sources += files('launch_test.cc')
 test_programs += [strata_command, data_parallel_example]

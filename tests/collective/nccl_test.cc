@@ -100,7 +100,7 @@ class NcclOnSim : public EngineFixture {
     nccl.rig = &rig();
     options.collective_transport = Transport::kNccl;
     return detail::CommunicatorImpl::wrap(std::make_unique<detail::CommunicatorImpl>(
-        CommunicatorConfig{0, 1, 0, 0, {}, {}}, allocator(), &library_));
+        CommunicatorConfig{0, 1, 0, 0, {}, {}}, allocator(), &library));
   }
 
   static Future sum(Communicator& communicator, const Buffer& input, const Buffer& output,
@@ -111,9 +111,7 @@ class NcclOnSim : public EngineFixture {
   }
 
   FakeNccl nccl;
-
- private:
-  detail::nccl::Library library_ = fake_library();
+  detail::nccl::Library library = fake_library();
 };
 STRATA_ON_SIM(NcclOnSim, one_variant());
 
@@ -251,6 +249,23 @@ TEST(NcclLibrary, ExplainsWhatItCannotUse) {
   EXPECT_EQ(oldest.comm_register, nullptr);
   EXPECT_MENTIONS(error_of([&] { oldest.check(Result::kInProgress, "Joining"); }),
                   "Unset NCCL_COMM_BLOCKING");
+}
+
+TEST(NcclLibrary, RegistersOnlyWithAReleaseThatCanSpanHandles) {
+  for (const int version : {21903, 22304, 22707, 22809}) {
+    EXPECT_EQ(bind_release(version).comm_register, nullptr) << version;
+  }
+  for (const int version : {22902, 23007}) {
+    EXPECT_NE(bind_release(version).comm_register, nullptr) << version;
+  }
+}
+
+TEST_P(NcclOnSim, ServesBuffersAndTheReducerWithoutRegistration) {
+  library.comm_register = nullptr;
+  library.comm_deregister = nullptr;
+  Communicator communicator = join();
+  EXPECT_EQ(communicator.register_buffer(make_buffer(kGpu)), nullptr);
+  check_reducer({communicator, allocator(), kGpu});
 }
 
 TEST_P(NcclOnSim, IsNeverLoadedForTheSimulator) {

@@ -97,7 +97,7 @@ class STRATA_API Communicator {
 
   /// Lets NCCL use a long-lived GPU buffer without copying it, for as long as the result is held.
   /// Release the result before freeing the buffer. In each operation NCCL needs registered buffers
-  /// from all ranks or from none. Elsewhere it does nothing.
+  /// from all ranks or from none. With NCCL before 2.29.2, or without NCCL, it does nothing.
   [[nodiscard]] std::shared_ptr<void> register_buffer(const Buffer& buffer);
 
   /// Fails the operations that are under way, and all later ones. It returns at once, and any

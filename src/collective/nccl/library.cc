@@ -5,6 +5,7 @@
 #include <string>
 
 #include "collective/operation/operation.h"
+#include "platform/nccl_registration.h"
 
 namespace strata::detail::nccl {
 namespace {
@@ -47,7 +48,8 @@ Library bind_library(const std::function<void*(const char* symbol)>& resolve) {
 
   Result (*get_version)(int*) = nullptr;
   required(get_version, "ncclGetVersion");
-  if (int version = 0; get_version(&version) != Result::kSuccess || version < kOldestVersion) {
+  int version = 0;
+  if (get_version(&version) != Result::kSuccess || version < kOldestVersion) {
     refuse("This NCCL is version " + format_release(version));
   }
 
@@ -68,8 +70,11 @@ Library bind_library(const std::function<void*(const char* symbol)>& resolve) {
   required(library.group_start, "ncclGroupStart");
   required(library.group_end, "ncclGroupEnd");
   optional(library.get_last_error, "ncclGetLastError");
-  optional(library.comm_register, "ncclCommRegister");
-  optional(library.comm_deregister, "ncclCommDeregister");
+  // A rank cannot know where the others' buffers lie, so it registers every buffer or none.
+  if (nccl_registers_across_handles(version)) {
+    optional(library.comm_register, "ncclCommRegister");
+    optional(library.comm_deregister, "ncclCommDeregister");
+  }
   return library;
 }
 

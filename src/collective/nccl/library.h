@@ -36,8 +36,9 @@ struct Library {
   Result (*group_start)();
   Result (*group_end)();
 
-  // Null in older versions.
-  const char* (*get_last_error)(Handle);
+  const char* (*get_last_error)(Handle);  ///< Null in older versions.
+
+  // Null unless this NCCL can register a buffer that spans handles of virtual memory.
   Result (*comm_register)(Handle, void*, std::size_t, void** registration);
   Result (*comm_deregister)(Handle, void* registration);
 

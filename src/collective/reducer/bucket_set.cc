@@ -12,7 +12,6 @@ BucketSet::BucketSet(const CommunicatorImpl& communicator, std::vector<Array> gr
   if (place.kind == Place::Kind::kGpu) device_ = member.stream->device().shared_from_this();
 
   for (BucketPlan& plan : plans) {
-    // With no stream, the block lies in one driver allocation, which NCCL can always register.
     Bucket bucket{std::move(plan), {}, nullptr};
     bucket.memory = Buffer(place, bucket.plan.bytes, {}, member.allocator);
     if (device_ != nullptr && bucket.plan.bytes != 0) {

@@ -107,6 +107,14 @@ Status cuDevicePrimaryCtxRetain(ContextHandle* context, int device) {
   destroyed_context = nullptr;
   return machine().retain_primary_context(device, context);
 }
+/// A context counts as active from its creation on.
+Status cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active) {
+  DeviceInfo info;
+  const Status status = describe(device, info);
+  *flags = 0;
+  *active = status == Status::kSuccess && machine().contexts_created(device) != 0 ? 1 : 0;
+  return status;
+}
 Status cuDevicePrimaryCtxRelease_v2(int device) {
   return machine().release_primary_context(device);
 }

@@ -36,6 +36,7 @@ STRATA_INTERCEPTED_CALLS(STRATA_DECLARE)
 Status cuGetProcAddress(const char* name, void** function, int version, std::uint64_t flags);
 Status cuGetProcAddress_v2(const char* name, void** function, int version, std::uint64_t flags,
                            int* outcome);
+Status cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active);
 Status cuMemHostGetFlags(unsigned* flags, void* pointer);
 Status cuStreamQuery(StreamHandle stream);
 Status cuGraphDestroy(GraphHandle graph);
