@@ -11,11 +11,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdint>
 #include <cstdio>
 #include <functional>
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "check_cost.h"
 
 namespace {
 
@@ -43,7 +46,36 @@ void build_and_sort() {
   thrust::sort(values.begin(), values.end());
 }
 
-/// "device:BYTES", "pinned:BYTES", "wait", "thrust" or "launches".
+/// The driver's pool is at its fastest when it never releases memory.
+Step stream_ordered_step(std::size_t bytes, bool own_stream) {
+  cudaMemPool_t pool = nullptr;
+  std::uint64_t threshold = UINT64_MAX;
+  check(cudaDeviceGetDefaultMemPool(&pool, 0));
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold));
+  cudaStream_t stream = nullptr;
+  if (own_stream) check(cudaStreamCreate(&stream));
+  return [bytes, stream] {
+    void* block = nullptr;
+    check(cudaMallocAsync(&block, bytes, stream));
+    check(cudaFreeAsync(block, stream));
+  };
+}
+
+Step managed_step(std::size_t bytes, bool touched) {
+  return [bytes, touched] {
+    int* values = nullptr;
+    check(cudaMallocManaged(&values, bytes));
+    if (touched) add_one<<<bytes / sizeof(int) / 256, 256>>>(values);
+    check(cudaFree(values));
+  };
+}
+
+std::string kind_of(const std::string& name) { return name.substr(0, name.find(':')); }
+std::size_t bytes_of(const std::string& name) {
+  return std::stoull(name.substr(name.find(':') + 1));
+}
+
+/// "KIND:BYTES", "wait", "thrust" or "launches".
 Step step_for(const std::string& name) {
   if (name == "wait") return [] { check(cudaDeviceSynchronize()); };
   if (name == "thrust") return build_and_sort;
@@ -56,8 +88,12 @@ Step step_for(const std::string& name) {
       check(cudaDeviceSynchronize());
     };
   }
-  const std::size_t bytes = std::stoull(name.substr(name.find(':') + 1));
-  const bool pinned = name.rfind("pinned", 0) == 0;
+  const std::string kind = kind_of(name);
+  const std::size_t bytes = bytes_of(name);
+  if (kind == "async" || kind == "async_default")
+    return stream_ordered_step(bytes, kind == "async");
+  if (kind == "managed" || kind == "managed_touched") return managed_step(bytes, kind != "managed");
+  const bool pinned = kind == "pinned";
   return [bytes, pinned] {
     void* block = nullptr;
     check(pinned ? cudaMallocHost(&block, bytes) : cudaMalloc(&block, bytes));
@@ -81,6 +117,20 @@ double median_ns(const Step& step, double sample_seconds) {
   return samples[kSamples / 2] / count * 1e9;
 }
 
+/// A process has one such sample. The block is kept, since a free is no part of the figure.
+double first_pinned_ns(std::size_t bytes) {
+  check(cudaFree(nullptr));
+  void* block = nullptr;
+  return seconds_for([&] { check(cudaMallocHost(&block, bytes)); }, 1) * 1e9;
+}
+
+double measure(const std::string& name, double sample_seconds) {
+  if (name == "check:copy") return check_cost::of_copy();
+  if (name == "check:memset") return check_cost::of_memset();
+  if (kind_of(name) == "first_pinned") return first_pinned_ns(bytes_of(name));
+  return median_ns(step_for(name), sample_seconds);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -96,7 +146,7 @@ int main(int argc, char** argv) {
         seconds_for(step_for("launches"), 1000);
         continue;
       }
-      std::printf("%s\t%f\n", argv[index], median_ns(step_for(argv[index]), std::stod(argv[1])));
+      std::printf("%s\t%f\n", argv[index], measure(argv[index], std::stod(argv[1])));
     }
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

@@ -13,16 +13,27 @@ from report.table import MISSING, Table
 
 PROGRAM = "bench/preload/calls"
 WHOLE = "once"  # Timed from outside, start-up and exit included.
+FIRST_PINNED = "first_pinned:1073741824"
 
 CASES = {
     "device:4096": "cudaMalloc + cudaFree, 4 KiB",
     "device:1048576": "cudaMalloc + cudaFree, 1 MiB",
     "device:67108864": "cudaMalloc + cudaFree, 64 MiB",
     "pinned:1048576": "cudaMallocHost + cudaFreeHost, 1 MiB",
+    "async:4096": "cudaMallocAsync + cudaFreeAsync, 4 KiB, on a created stream",
+    "async_default:4096": "cudaMallocAsync + cudaFreeAsync, 4 KiB, on the default stream",
+    "managed:4194304": "cudaMallocManaged + cudaFree, 4 MiB",
+    "managed_touched:4194304": "cudaMallocManaged + a kernel + cudaFree, 4 MiB",
+    FIRST_PINNED: "A first cudaMallocHost, 1 GiB",
     "wait": "cudaDeviceSynchronize alone, which each free includes",
     "thrust": "Build and sort 2^20 ints with Thrust",
     "launches": "100 launches, no allocation",
     WHOLE: "A whole program that allocates once",
+}
+# These are differences, which the program takes within one process.
+CHECK_COSTS = {
+    "check:copy": "cuMemcpyDtoDAsync",
+    "check:memset": "cuMemsetD8Async",
 }
 
 # The flags of `strata run`, or None to run without it.
@@ -32,7 +43,8 @@ VARIANTS: dict[str, tuple[str, ...] | None] = {
     "--defer_free": ("--defer_free",),
     "--alloc_fill_value=255": ("--alloc_fill_value=255",),
 }
-WHOLE_VARIANTS = ("plain", "strata run")
+MAIN_VARIANTS = ("plain", "strata run")
+MAIN_ONLY = {FIRST_PINNED, *CHECK_COSTS}  # They are slow, and the flags would tell nothing new.
 WHOLE_ROUNDS = 7  # CUDA's start-up varies by more than Strata adds.
 
 Samples = dict[str, dict[str, list[float]]]  # Nanoseconds, by case and variant.
@@ -79,20 +91,45 @@ def table(samples: Samples) -> Table:
     return Table("An unmodified program: microseconds (speed-up)", ["", *VARIANTS], rows).compact()
 
 
+def check_table(samples: Samples) -> Table:
+    """The plain column would be zero but for noise."""
+
+    def cell(times: list[float] | None) -> str:
+        return f"{median(times):.1f}" if times else MISSING
+
+    rows = [
+        [title, *(cell(samples[case].get(variant)) for variant in MAIN_VARIANTS)]
+        for case, title in CHECK_COSTS.items()
+        if case in samples
+    ]
+    header = ["", "plain (noise)", "strata run"]
+    return Table(
+        "The check of a copy's bounds: nanoseconds added to a call", header, rows
+    ).compact()
+
+
+def plan(config: Config) -> list[tuple[str, list[str]]]:
+    """The processes of one repetition, each with its variant and its cases."""
+    chosen = [c for c in CASES | CHECK_COSTS if re.search(config.case_filter, f"injection/{c}/")]
+    runs = []
+    for variant in VARIANTS:
+        left_out = {WHOLE} if variant in MAIN_VARIANTS else {WHOLE, *MAIN_ONLY}
+        if cases := [case for case in chosen if case not in left_out]:
+            runs.append((variant, cases))
+    if WHOLE in chosen and not config.quick:
+        runs += [(variant, [WHOLE]) for variant in MAIN_VARIANTS] * WHOLE_ROUNDS
+    return runs
+
+
 def run(config: Config) -> Outcome:
     """The variants take turns, so that drift reaches all of them."""
     if config.simulate or not (config.build_dir / PROGRAM).exists():
         return Outcome(notes=["The injection suite needs a GPU and the CUDA Toolkit."])
-    chosen = [case for case in CASES if re.search(config.case_filter, f"injection/{case}/")]
-    loops = [case for case in chosen if case != WHOLE]
-    runs = [(variant, loops) for variant in VARIANTS if loops]
-    if WHOLE in chosen and not config.quick:
-        runs += [(variant, [WHOLE]) for variant in WHOLE_VARIANTS] * WHOLE_ROUNDS
 
     samples: Samples = {}
     outcome = Outcome(data=samples)
     try:
-        for variant, cases in runs * config.repetitions:
+        for variant, cases in plan(config) * config.repetitions:
             figures = run_program(config, variant, cases)
             outcome.facts["device"] = figures["device"]
             for case in cases:
@@ -101,7 +138,7 @@ def run(config: Config) -> Outcome:
         outcome.notes.append(f"The injection suite needs a GPU ({error}).")
     except subprocess.TimeoutExpired:
         outcome.notes.append("The injection suite stopped early.")
-    outcome.tables = [table(samples)] if samples else []
+    outcome.tables = [each for each in (table(samples), check_table(samples)) if each.rows]
     return outcome
 
 
