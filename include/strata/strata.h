@@ -126,6 +126,15 @@ template <typename T>
 cudaError_t strata_malloc_async(T** pointer, size_t bytes, cudaStream_t stream) {
   return strata_malloc_async(strata::detail::untyped(pointer), bytes, stream);
 }
+/* The form of cudaMallocAsync() that names a cudaMemPool_t. Such a block is that pool's. */
+template <typename T, typename Pool>
+cudaError_t strata_malloc_async(T** pointer, size_t bytes, Pool* pool, cudaStream_t stream) {
+#if STRATA_PER_THREAD_DEFAULT_STREAM
+  return cudaMallocFromPoolAsync_ptsz(strata::detail::untyped(pointer), bytes, pool, stream);
+#else
+  return cudaMallocFromPoolAsync(strata::detail::untyped(pointer), bytes, pool, stream);
+#endif
+}
 template <typename T>
 cudaError_t strata_malloc_host(T** pointer, size_t bytes, unsigned flags = 0) {
   return strata_host_alloc(strata::detail::untyped(pointer), bytes, flags);
