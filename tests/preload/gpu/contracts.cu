@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <string>
@@ -14,19 +13,12 @@
 
 namespace {
 
-constexpr std::size_t kMiB = 1 << 20;
 const char* own_path = nullptr;
 
 __global__ void write_late(char* target, char value) {
   for (const long long start = clock64(); clock64() - start < 100'000'000;) {
   }
   *target = value;
-}
-
-cudaStream_t new_stream() {
-  cudaStream_t stream = nullptr;
-  OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return stream;
 }
 
 char first_byte(const char* block) { return to_host(block, 1)[0]; }
@@ -240,7 +232,6 @@ void cache_gives_way() {
   OK(cudaGetLastError());
 }
 
-/// Not a contract: shows what new memory holds.
 // Each step's small result outlives its ever larger workspace.
 void survivors_pin_little() {
   std::size_t free = 0;
@@ -254,6 +245,7 @@ void survivors_pin_little() {
   OK(cudaFree(device_array<char>(free / 100 * 96)));
 }
 
+/// Not a contract: shows what new memory holds.
 void show_new_memory() {
   char* blocks[4] = {device_array<char>(999)};
   OK(cudaMallocHost(&blocks[1], 999));
@@ -262,37 +254,14 @@ void show_new_memory() {
   for (const char* block : blocks) std::printf("%d ", first_byte(block + 998));
 }
 
-struct Check {
-  std::string name;
-  void (*run)();
-};
-
 }  // namespace
 
 int main(int argc, char** argv) {
   own_path = argv[0];
   if (argc > 1 && std::strcmp(argv[1], "--import") == 0) return import_blocks(argv + 2);
-#define CHECK(name) \
-  Check { #name, name }
-  const std::vector<Check> checks{CHECK(frees_wait),
-                                  CHECK(allocations_do_not_wait),
-                                  CHECK(new_data_survives),
-                                  CHECK(errors),
-                                  CHECK(layouts),
-                                  CHECK(captures),
-                                  CHECK(ipc),
-                                  CHECK(forks),
-                                  CHECK(reset),
-                                  CHECK(frees_at_exit),
-                                  CHECK(cache_gives_way),
-                                  CHECK(survivors_pin_little),
-                                  CHECK(show_new_memory)};
-  for (int index = 1; index < argc; ++index) {
-    const auto check = std::find_if(checks.begin(), checks.end(),
-                                    [&](const Check& each) { return each.name == argv[index]; });
-    EXPECT(check != checks.end());
-    check->run();
-    std::printf("%s passed\n", argv[index]);
-    std::fflush(stdout);
-  }
+  run_checks({CHECK(frees_wait), CHECK(allocations_do_not_wait), CHECK(new_data_survives),
+              CHECK(errors), CHECK(layouts), CHECK(captures), CHECK(ipc), CHECK(forks),
+              CHECK(reset), CHECK(frees_at_exit), CHECK(cache_gives_way),
+              CHECK(survivors_pin_little), CHECK(show_new_memory)},
+             argc, argv);
 }

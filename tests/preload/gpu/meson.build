@@ -1,12 +1,30 @@
 # nvcc links these itself, as a user would have it. They are slow to compile, so they are built only
 # where they can run, or by `ninja preload-gpu-programs`.
-gpu_programs = []
-foreach name, how : {
+gpu_builds = {
   'contracts': ['contracts.cu'],
   'contracts_shared': ['contracts.cu', '-cudart=shared', '--default-stream=per-thread'],
   'algorithms': ['algorithms.cu'],
   'libraries': ['libraries.cu', '-lcublas', '-lcufft', '-lcusolver', '-lcuda'],
+  'copies': ['copies.cu'],
+  'copies_per_thread': ['copies.cu', '--default-stream=per-thread'],
+  'pools_per_thread': ['pools.cu', '-lcuda', '--default-stream=per-thread'],
 }
+with_strata = [
+  '-I' + meson.project_source_root() / 'include',
+  '--pre-include=' + meson.current_source_dir() / 'renamed.h',
+  '-L' + meson.project_build_root(),
+  '-lstrata',
+  '-Xlinker=-rpath=' + meson.project_build_root(),
+]
+foreach name : ['blocks', 'bugs', 'managed', 'pinned', 'pools']
+  gpu_builds += {
+    name: [name + '.cu', '-lcuda'],
+    name + '_linked': [name + '.cu', '-lcuda'] + with_strata,
+  }
+endforeach
+
+gpu_programs = []
+foreach name, how : gpu_builds
   flags = []
   foreach word : how
     flags += word.startswith('-') ? [word] : []
@@ -14,7 +32,8 @@ foreach name, how : {
   gpu_programs += custom_target(
     input: how[0],
     output: name,
-    depend_files: 'expect.h',
+    depend_files: ['expect.h', 'kernels.h', 'kinds.h', 'renamed.h'],
+    depends: name.endswith('_linked') ? libstrata : [],
     command: [nvcc, '-std=c++17', '@INPUT@', '-o', '@OUTPUT@', '-Xlinker=-rpath=' + cuda_lib, flags],
     build_by_default: false,
   )
