@@ -35,7 +35,7 @@ Block* BestFit::take_idle(const Placement& placement) {
 
 void* BestFit::allocate(std::size_t bytes, std::size_t alignment, bool reuse) {
   Placement placement{.bytes = round_up(bytes, kMinAlignment),
-                      .alignment = alignment,
+                      .alignment = std::max(alignment, kMinAlignment),
                       .own = idle_,
                       .requested = bytes};
   const auto attempt = [&](bool may_grow) -> void* {

@@ -43,7 +43,7 @@ class PoolResource final : public Resource {
   void* do_allocate(std::size_t bytes, StreamRef stream, std::size_t alignment) override {
     const auto scope = scope_for(stream);
     const Caller caller = stream.handle() != nullptr ? streams_.resolve(stream.handle()) : Caller{};
-    return stack_->allocate({bytes, alignment, caller});
+    return stack_->allocate({bytes, std::max(alignment, kMinAlignment), caller});
   }
 
   void do_deallocate(void* pointer, StreamRef stream) override {

@@ -1,5 +1,7 @@
 #include "allocators/resources/resources.h"
 
+#include <atomic>
+#include <map>
 #include <utility>
 
 #include "base/host_memory.h"
@@ -7,12 +9,18 @@
 #include "platform/backend.h"
 
 namespace strata {
+namespace {
+
+/// All that a user's layer has to offer. It may refuse to align further.
+constexpr std::size_t kLayerAlignment = 256;
+
+}  // namespace
 
 void* Resource::allocate(std::size_t bytes, StreamRef stream, std::size_t alignment) {
   detail::validate_alignment(alignment);
   if (bytes == 0) return nullptr;
   if (bytes > std::min(capacity(), detail::kMaxBytes)) detail::fail_out_of_memory(bytes);
-  return do_allocate(bytes, stream, std::max(alignment, kMinAlignment));
+  return do_allocate(bytes, stream, std::max(alignment, kLayerAlignment));
 }
 
 void Resource::deallocate(void* pointer, StreamRef stream) {
@@ -22,13 +30,20 @@ void Resource::deallocate(void* pointer, StreamRef stream) {
 namespace detail {
 namespace {
 
+/// Padding could cost the upstream a whole granule, so it starts only once a segment needs it.
 class ResourceSource final : public Source {
  public:
   explicit ResourceSource(Resource& upstream) : upstream_(upstream) {}
 
   Address acquire(std::size_t bytes) override {
     try {
-      return address_of(upstream_.allocate(bytes));
+      if (!pads_) {
+        void* segment = upstream_.allocate(bytes, {}, kLayerAlignment);
+        if (address_of(segment) % kMinAlignment == 0) return address_of(segment);
+        pads_ = true;
+        upstream_.deallocate(segment);
+      }
+      return acquire_padded(bytes);
     } catch (const OutOfMemory&) {
       return 0;
     }
@@ -36,14 +51,36 @@ class ResourceSource final : public Source {
 
   void release(Address segment) noexcept override {
     try {
-      upstream_.deallocate(pointer_to(segment));
+      upstream_.deallocate(take_allocation_of(segment));
     } catch (const std::exception& error) {
       log(LogLevel::kWarning, std::string("A layer's upstream refused a free. ") + error.what());
     }
   }
 
  private:
+  Address acquire_padded(std::size_t bytes) {
+    void* allocation = upstream_.allocate(bytes + kMinAlignment, {}, kLayerAlignment);
+    const Address segment = round_up(address_of(allocation), kMinAlignment);
+    try {
+      const std::lock_guard lock(mutex_);
+      padded_[segment] = allocation;
+    } catch (const std::bad_alloc&) {
+      upstream_.deallocate(allocation);
+      throw;
+    }
+    return segment;
+  }
+
+  void* take_allocation_of(Address segment) {
+    const std::lock_guard lock(mutex_);
+    const auto padded = padded_.extract(segment);
+    return padded.empty() ? pointer_to(segment) : padded.mapped();
+  }
+
   Resource& upstream_;
+  std::atomic<bool> pads_{false};
+  Mutex mutex_;
+  std::map<Address, void*> padded_;  // The upstream's pointer for each padded segment.
 };
 
 }  // namespace

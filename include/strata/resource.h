@@ -29,7 +29,7 @@ class STRATA_API Resource {
   virtual ~Resource() = default;
 
   /// Returns null for 0 bytes. Throws OutOfMemory if the request does not fit. `alignment` is a
-  /// power of two, and a block is aligned to kMinAlignment at least.
+  /// power of two. The blocks of Strata's sources and pools are aligned to kMinAlignment at least.
   [[nodiscard]] void* allocate(std::size_t bytes, StreamRef stream = {},
                                std::size_t alignment = kMinAlignment);
 
@@ -43,7 +43,8 @@ class STRATA_API Resource {
   [[nodiscard]] virtual std::size_t capacity() const { return SIZE_MAX; }
 
  protected:
-  /// `bytes` is not 0, and `alignment` is a power of two no less than kMinAlignment.
+  /// `bytes` is not 0, and `alignment` is a power of two no less than 256. A pool asks its upstream
+  /// for 256, and aligns its own blocks further.
   virtual void* do_allocate(std::size_t bytes, StreamRef stream, std::size_t alignment) = 0;
   virtual void do_deallocate(void* pointer, StreamRef stream) = 0;
 };

@@ -1,7 +1,8 @@
 /* Strata's C API. Each call keeps the contract of its CUDA namesake, so adopting it is a rename.
  *
  * Calls return a cudaError_t and never touch cudaGetLastError(). After a failure,
- * strata_last_error() explains it. All of them use strata::Allocator::global(). */
+ * strata_last_error() explains it. All of them use strata::Allocator::global(), and align each
+ * block to 512 bytes. */
 #ifndef STRATA_STRATA_H_
 #define STRATA_STRATA_H_
 

@@ -17,8 +17,8 @@ namespace strata {
 /// The same type as cudaStream_t and CUstream.
 using StreamHandle = CUstream_st*;
 
-/// Every block is aligned to at least this many bytes.
-inline constexpr std::size_t kMinAlignment = 256;
+/// Every block is aligned to at least this many bytes, as cudaMalloc's are and as textures need.
+inline constexpr std::size_t kMinAlignment = 512;
 
 /// Where memory lives.
 struct Place {

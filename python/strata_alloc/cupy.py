@@ -20,7 +20,6 @@ __all__ = ["allocate", "allocate_pinned", "install", "record_stream"]
 _LEGACY_STREAM = 1  # cudaStreamLegacy
 _PER_THREAD_STREAM = 2  # cudaStreamPerThread
 _PORTABLE = 1  # cudaHostAllocPortable, as in CuPy's own pool.
-_ALIGNMENT = 512  # As that pool gives, and as a texture over an array needs.
 
 _strata = library()
 _cuda = cupy.cuda
@@ -131,7 +130,7 @@ def allocate(size: int) -> Any:
     memory = _DeviceMemory()
     memory.size = size
     memory.device_id = _cuda.runtime.getDevice()
-    memory.ptr = _obtain(_strata.strata_malloc_async, size + -size % _ALIGNMENT, stream.ptr)
+    memory.ptr = _obtain(_strata.strata_malloc_async, size, stream.ptr)
     if memory.ptr:
         _origins[memory.ptr] = (stream, _this_thread())
     return _cuda.MemoryPointer(memory, 0)

@@ -92,7 +92,7 @@ TEST_P(GuardPages, ABlockEndsWithItsPageAndGivesItBack) {
   options.check = true;
   Lane& lane = new_lane();
   for (const std::size_t bytes : {std::size_t{1}, std::size_t{4096}, 2 * kMiB + 1}) {
-    for (const std::size_t alignment : {256, 512}) {
+    for (const std::size_t alignment : {512, 1024}) {
       void* block = allocator().allocate(kGpu, bytes, lane, {.alignment = alignment});
       EXPECT_EQ((address_of(block) + detail::round_up(bytes, alignment)) % (2 * kMiB), 0U);
       rig().write(lane, block, bytes, 1);
@@ -117,8 +117,8 @@ TEST_P(GuardPages, ASampleIsAboutItsShare) {
   constexpr int kBlocks = 400;
   int guarded = 0;
   for (int i = 0; i < kBlocks; ++i) {
-    void* block = allocate(256);
-    guarded += (address_of(block) + 256) % (2 * kMiB) == 0 ? 1 : 0;
+    void* block = allocate(kMinAlignment);
+    guarded += (address_of(block) + kMinAlignment) % (2 * kMiB) == 0 ? 1 : 0;
     deallocate(block);
   }
   EXPECT_NEAR(guarded, kBlocks / 8.0, 20);

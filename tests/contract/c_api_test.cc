@@ -18,6 +18,21 @@ std::uint64_t stat(int place, const char* name) {
 
 TEST_F(CApi, WorksFromC) { EXPECT_EQ(allocate_from_c(123), 123U); }
 
+TEST_F(CApi, EveryBlockIsAlignedForTextures) {
+  StreamHandle stream = rig().create_stream();
+  std::vector<void*> blocks;
+  for (const std::size_t bytes : {1, 1, 200, 700, 700, (1 << 20) + 1, (1 << 20) + 1}) {
+    EXPECT_CUDA_OK(strata_malloc(&blocks.emplace_back(), bytes));
+    EXPECT_CUDA_OK(strata_malloc_async(&blocks.emplace_back(), bytes, stream));
+    EXPECT_CUDA_OK(strata_malloc_host(&blocks.emplace_back(), bytes));
+    EXPECT_CUDA_OK(strata_malloc_cpu(&blocks.emplace_back(), bytes));
+  }
+  for (void* block : blocks) {
+    EXPECT_EQ(address_of(block) % 512, 0U);
+    EXPECT_CUDA_OK(strata_free_async(block, stream));
+  }
+}
+
 TEST_F(CApi, TypedPointersReachEveryPlace) {
   StreamHandle stream = rig().create_stream();
   float* device = nullptr;

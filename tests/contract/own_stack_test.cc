@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <map>
 #include <stdexcept>
 #include <thread>
 
@@ -9,6 +10,8 @@
 
 namespace strata::test {
 namespace {
+
+using detail::Address;
 
 /// Refuses to hold two blocks at once.
 class OneBlock final : public Resource {
@@ -50,6 +53,30 @@ class Watched final : public Resource {
   std::function<void()> on_deallocate_;
 };
 
+/// Its blocks are aligned to 256 bytes and never further. It keeps `live` up to date.
+class BarelyAligned final : public Resource {
+ public:
+  BarelyAligned(Layer upstream, std::map<Address, std::size_t>& live)
+      : upstream_(std::move(upstream)), live_(live) {}
+
+ private:
+  static constexpr std::size_t kAlignment = 256;
+
+  void* do_allocate(std::size_t bytes, StreamRef stream, std::size_t alignment) override {
+    if (alignment > kAlignment) throw std::invalid_argument("cannot align that far");
+    void* block = advance(upstream_->allocate(kAlignment + bytes, stream), kAlignment);
+    live_[address_of(block)] = bytes;
+    return block;
+  }
+  void do_deallocate(void* pointer, StreamRef stream) override {
+    ASSERT_EQ(live_.erase(address_of(pointer)), 1U);
+    upstream_->deallocate(detail::pointer_to(address_of(pointer) - kAlignment), stream);
+  }
+
+  Layer upstream_;
+  std::map<Address, std::size_t>& live_;
+};
+
 /// Fails the test if two threads are ever inside it.
 Layer one_thread_at_a_time(std::chrono::microseconds each_call) {
   const auto visit = [each_call, inside = std::make_shared<std::atomic<int>>(0)] {
@@ -62,6 +89,28 @@ Layer one_thread_at_a_time(std::chrono::microseconds each_call) {
 
 using OwnStack = LayerTest;
 STRATA_ON_SIM_AND_GPU(OwnStack, one_variant());
+
+TEST_P(OwnStack, PoolsAlignTo512OverAnUpstreamThatAlignsTo256) {
+  std::map<Address, std::size_t> segments;
+  const auto under = [&](Layer memory) {
+    return std::make_unique<BarelyAligned>(std::move(memory), segments);
+  };
+  for (const Layer& pool :
+       {best_fit(under(cpu_memory())), best_fit(under(cpu_memory()), 2 * kMiB),
+        stream_safe(under(device_memory(0)), 0), pinned_pool(under(pinned_memory()), kGiB)}) {
+    std::vector<void*> blocks;
+    for (const std::size_t bytes : {std::size_t{1}, std::size_t{256}, 2 * kMiB, 3 * kMiB + 1}) {
+      const Address block = address_of(blocks.emplace_back(pool->allocate(bytes, {}, 256)));
+      EXPECT_EQ(block % 512, 0U);
+      ASSERT_NE(segments.upper_bound(block), segments.begin());
+      const auto [start, size] = *std::prev(segments.upper_bound(block));
+      EXPECT_LE(block + bytes, start + size);
+    }
+    for (void* block : blocks) pool->deallocate(block);
+    pool->trim();
+    EXPECT_TRUE(segments.empty());
+  }
+}
 
 TEST_P(OwnStack, GetsTheFillOnNewAndReusedBlocks) {
   StreamHandle stream = rig().create_stream();

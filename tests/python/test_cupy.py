@@ -37,7 +37,7 @@ class CuPy(unittest.TestCase):
 
     def test_arrays_are_strata_blocks(self) -> None:
         array = cupy.arange(1000, dtype=cupy.int64)
-        self.assertEqual(strata_alloc.stats().live_bytes, self.live + 8192)
+        self.assertEqual(strata_alloc.stats().live_bytes, self.live + 8000)
         self.assertEqual(cupy.get_default_memory_pool().total_bytes(), 0)
         self.assertEqual(cupy.sort(-array)[0].item(), -999)
         self.assertEqual(cupy.empty(0).data.ptr, 0)

@@ -20,16 +20,6 @@ void for_each_counter(caching::DeviceStats& stats, Visit visit) {
   }
 }
 
-/// Whether a flag is on that guards the end of a block, or reports its size.
-bool looks_at_sizes() {
-  for (const char* name : {"check", "red_zone_bytes", "guard_pages", "sanitizer_annotations",
-                           "check_leaks", "trace_file", "report_dir"}) {
-    const std::string value = option(name);
-    if (!value.empty() && value != "0" && value != "false" && value != "auto") return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 std::string option(const char* name) {
@@ -40,7 +30,7 @@ std::string option(const char* name) {
 }
 
 Device::Device(c10::DeviceIndex index, bool has_siblings)
-    : index_(index), has_siblings_(has_siblings), needs_exact_sizes_(looks_at_sizes()) {}
+    : index_(index), has_siblings_(has_siblings) {}
 
 // This also binds the context to the thread, which code written for cudaMalloc counts on.
 void Device::open() {
@@ -77,19 +67,10 @@ void* Device::allocate(std::size_t bytes, cudaStream_t stream, bool is_own) {
   if (tensor.external) tensor.external_identity = identity_of(stream);
   const StreamRef ref = tensor.home->ref();
   lock.unlock();
-  void* pointer = allocate_block(tensor, ref);
+  void* pointer = heap_.allocate(place(), bytes, ref);
   lock.lock();
   admit(pointer, tensor);
   return pointer;
-}
-
-void* Device::allocate_block(const Tensor& tensor, StreamRef stream) {
-  if (needs_exact_sizes_) return heap_.allocate(place(), tensor.bytes, stream, {kAlignment});
-  // Asking for an alignment leaves the fast path. Padding gives it, unless others share the heap.
-  void* pointer = heap_.allocate(place(), tensor.padded_bytes(), stream);
-  if (reinterpret_cast<std::uintptr_t>(pointer) % kAlignment == 0) return pointer;
-  heap_.deallocate(pointer, stream);
-  return heap_.allocate(place(), tensor.padded_bytes(), stream, {kAlignment});
 }
 
 bool Device::deallocate(void* pointer) {

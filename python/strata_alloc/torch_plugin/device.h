@@ -22,9 +22,6 @@ namespace strata::pytorch {
 namespace caching = c10::cuda::CUDACachingAllocator;
 using c10::MempoolId_t;
 
-/// As PyTorch gives, and as a texture over a tensor needs.
-inline constexpr std::size_t kAlignment = 512;
-
 /// A flag's value. It goes by name, because the process may have another release of the library.
 std::string option(const char* name);
 
@@ -52,8 +49,9 @@ struct Tensor {
   bool external = false;  ///< As its home was then. A handle can pass to another stream.
   std::optional<unsigned long long> external_identity{};
 
+  /// What PyTorch's statistics count, and what the tensor takes of a private pool.
   [[nodiscard]] std::size_t padded_bytes() const {
-    return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+    return (bytes + kMinAlignment - 1) / kMinAlignment * kMinAlignment;
   }
   /// PyTorch's statistics and pools draw the line here.
   [[nodiscard]] bool is_small() const { return bytes <= std::size_t{1} << 20; }
@@ -121,7 +119,6 @@ class Device {
   };
 
   void open();
-  void* allocate_block(const Tensor& tensor, StreamRef stream);
   void record_use(void* pointer, const Tensor& tensor, c10::cuda::CUDAStream stream);
   bool can_name_home(const Tensor& tensor) const;
   Home& home_of(cudaStream_t stream, bool is_own);
@@ -143,7 +140,6 @@ class Device {
 
   const c10::DeviceIndex index_;
   const bool has_siblings_;
-  const bool needs_exact_sizes_;
   Allocator& heap_ = Allocator::global();
 
   std::mutex mutex_;

@@ -161,7 +161,7 @@ void* Device::new_segment(std::size_t bytes, const Tensor& tensor) {
     return segment;
   }
   // A graph can be launched on any stream, so the memory's earlier users must have finished.
-  void* segment = heap_.allocate(place(), bytes, feeder_->ref(), {kAlignment});
+  void* segment = heap_.allocate(place(), bytes, feeder_->ref());
   C10_CUDA_CHECK(cudaStreamSynchronize(feeder_->handle));
   return segment;
 }

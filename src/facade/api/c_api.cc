@@ -28,8 +28,6 @@ using strata::detail::Missed;
 using strata::detail::Router;
 using strata::detail::Status;
 
-constexpr std::size_t kPitchAlignment = 512;  // As cudaMallocPitch gives.
-
 // Each thread's latest message is on the heap: the library's thread-local variables must fit the
 // few hundred bytes that dlopen() has spare. A key outlives thread_local objects, which may still
 // call.
@@ -167,10 +165,10 @@ cudaError_t strata_malloc_pitch(void** pointer, size_t* pitch, size_t width_byte
   });
   if (status != cudaSuccess || width_bytes == 0 || height == 0) return status;
   // An overflow becomes a size that can never fit.
-  const size_t row = strata::detail::round_up(width_bytes, kPitchAlignment);
+  const size_t row = strata::detail::round_up(width_bytes, strata::kMinAlignment);
   size_t bytes = 0;
   if (row < width_bytes || __builtin_mul_overflow(row, height, &bytes)) bytes = SIZE_MAX;
-  const cudaError_t result = allocate_on_gpu(pointer, bytes, {}, {.alignment = kPitchAlignment});
+  const cudaError_t result = allocate_on_gpu(pointer, bytes, {});
   if (result == cudaSuccess) *pitch = row;
   return result;
 }
