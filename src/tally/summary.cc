@@ -21,7 +21,7 @@ struct KindOfCall {
 };
 
 // In the order of CallKind.
-constexpr std::array<KindOfCall, kCallKinds> kKinds{{
+constexpr std::array<KindOfCall, kTallyKinds> kKinds{{
     {"cudaMalloc", &Heaps::device, {7, 110}},
     {"cudaMallocHost", &Heaps::pinned, {7, 800}},
     {"cudaMallocAsync", &Heaps::device, {0.6, 5}},
@@ -35,7 +35,7 @@ std::string call_lines(const Tally& tally) {
     text += ", in " + std::to_string(tally.processes) + " processes whose peaks are added up";
   }
   text += "\n";
-  for (std::size_t kind = 0; kind < kCallKinds; ++kind) {
+  for (std::size_t kind = 0; kind < kTallyKinds; ++kind) {
     const std::uint64_t pooled = tally.calls.pooled[kind];
     const std::uint64_t left = tally.calls.left_to_driver[kind];
     if (pooled == 0 && left == 0) continue;
@@ -61,7 +61,7 @@ std::string heap_line(const char* name, const HeapFigures& heap) {
 /// A heap does not know which kind of call made it grow, so each kind is charged with every miss.
 Saving estimate_saving(const Tally& tally) {
   Saving total;
-  for (std::size_t kind = 0; kind < kCallKinds; ++kind) {
+  for (std::size_t kind = 0; kind < kTallyKinds; ++kind) {
     const HeapFigures& heap = tally.heaps.*kKinds[kind].heap;
     const std::uint64_t pooled = tally.calls.pooled[kind];
     const auto hits =

@@ -16,7 +16,7 @@ std::uint64_t CallCounts::allocations() const {
 }
 
 void CallCounts::add(const CallCounts& other) {
-  for (std::size_t kind = 0; kind < kCallKinds; ++kind) {
+  for (std::size_t kind = 0; kind < kTallyKinds; ++kind) {
     pooled[kind] += peek(other.pooled[kind]);
     left_to_driver[kind] += peek(other.left_to_driver[kind]);
   }

@@ -7,12 +7,12 @@
 namespace strata::detail {
 
 enum class CallKind { kDevice, kPinned, kStreamOrdered, kManaged };
-inline constexpr std::size_t kCallKinds = 4;
+inline constexpr std::size_t kTallyKinds = 4;
 
 /// Intercepted calls. The allocations are indexed by CallKind.
 struct CallCounts {
-  std::array<std::uint64_t, kCallKinds> pooled{};
-  std::array<std::uint64_t, kCallKinds> left_to_driver{};
+  std::array<std::uint64_t, kTallyKinds> pooled{};
+  std::array<std::uint64_t, kTallyKinds> left_to_driver{};
   std::uint64_t frees = 0;
 
   [[nodiscard]] std::uint64_t allocations() const;
