@@ -117,6 +117,14 @@ std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts) {
   return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
 }
 
+std::unique_ptr<Stack> make_managed_stack(const StackParts& parts, ManagedCache& cache) {
+  const auto& [options, account, surroundings, context] = parts;
+  const PoolPolicy policy{Idle::kNeverReuse, {.segment_alignment = kDriverAlignment}};
+
+  auto best_fit = BestFit::over_segments(cache.make_source(), account);
+  return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
+}
+
 std::unique_ptr<Stack> make_pinned_stack(const StackParts& parts, unsigned host_flags,
                                          bool unpooled) {
   const auto& [options, account, surroundings, context] = parts;

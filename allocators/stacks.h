@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "allocators/retry/retry.h"
+#include "allocators/sources/managed_cache.h"
 #include "strata/options.h"
 
 namespace strata::detail {
@@ -26,11 +27,12 @@ using SourceWrapper = std::function<std::unique_ptr<Source>(std::unique_ptr<Sour
 /// driver for addresses, so the answer may differ from one call to the next.
 bool wants_virtual_memory(const StackParts& parts);
 
-// The facade's, as the options choose. The pools of the first three are StreamSafe.
+// The facade's, as the options choose. The pools of the first four are StreamSafe.
 std::unique_ptr<Stack> make_virtual_stack(const StackParts& parts);
 std::unique_ptr<Stack> make_segment_stack(const StackParts& parts, bool unpooled,
                                           const SourceWrapper& wrap);
 std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts);
+std::unique_ptr<Stack> make_managed_stack(const StackParts& parts, ManagedCache& cache);
 std::unique_ptr<Stack> make_pinned_stack(const StackParts& parts, unsigned host_flags,
                                          bool unpooled);
 std::unique_ptr<Stack> make_cpu_stack(const StackParts& parts, bool unpooled);

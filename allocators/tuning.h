@@ -211,7 +211,17 @@ inline constexpr std::chrono::milliseconds kLongestBlindWait{2};
 
 // Pinned memory.
 
-/// How long to watch whether the device is idle. It is less than the allocation itself takes.
-inline constexpr std::chrono::microseconds kLongestIdleProbe{50};
+/// Segments from this size on are made of huge pages, where the kernel has them.
+inline constexpr std::size_t kLeastHugeSegment = 32 * kMiB;
+/// Threads take this much of such a segment at a time.
+inline constexpr std::size_t kHugePageSlice = 16 * kMiB;
+inline constexpr std::size_t kMostHugePageThreads = 8;
+
+// Managed memory.
+
+/// A managed block may have an idle allocation of this many times its size.
+inline constexpr std::size_t kLargestManagedRatio = 2;
+/// Idle managed memory may lie on the device, so it is kept to this part of the device's size.
+inline constexpr std::size_t kIdleManagedDivisor = 32;
 
 }  // namespace strata::detail::tuning

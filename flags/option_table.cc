@@ -116,6 +116,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "Serve calls with no stream, such as cudaMalloc, from mapped pages too. This wastes less "
      "memory, but cudaIpcGetMemHandle cannot export the blocks, which breaks MPI libraries that "
      "use it."},
+    {"leave_async_to_driver", kSwitch<&Options::leave_async_to_driver>, kAtStart,
+     "Under strata run, let the driver serve cudaMallocAsync instead of pooling it."},
+    {"leave_managed_to_driver", kSwitch<&Options::leave_managed_to_driver>, kAtStart,
+     "Let the driver serve each request for managed memory instead of pooling it."},
 
     {"gpu_worker_nthreads", kInteger<&Options::gpu_worker_nthreads, 1, 256>, kAtStart,
      "How many threads run an Engine's tasks on each device."},

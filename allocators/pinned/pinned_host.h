@@ -13,22 +13,18 @@ namespace strata::detail {
 class PinnedHost final : public Pool {
  public:
   /// `context` is the one that the memory dies with, or null. `kin` gives the place's pools, which
-  /// are all of this class. Those of the same context release idle segments before this one grows.
+  /// are all of this class. Those of the same context release idle segments when this one has
+  /// grown.
   PinnedHost(std::unique_ptr<Backing> backing, std::shared_ptr<Context> context, PoolPolicy policy,
              std::function<Pools()> kin = nullptr);
-
-  /// An allocation that grows a pool releases idle segments, which makes the driver wait for
-  /// the device. From this call on, it does so only while the device is idle. Asking that
-  /// invalidates any capture that Strata does not know of, so it is only for injection, which knows
-  /// of them all.
-  static void keep_allocations_from_waiting();
 
  private:
   void* do_allocate(const Request& request) override;
   void do_deallocate(Address address, const Caller& caller) override;
-  void make_room_for(std::size_t bytes);
+  void make_up_for_growth();
 
   const std::function<Pools()> kin_;
+  std::atomic<std::size_t> grown_bytes_{0};  // Since surplus segments were last released.
 };
 
 }  // namespace strata::detail

@@ -59,8 +59,8 @@ class PoolResource final : public Resource {
   /// A default stream is the pool's device's, or for host memory the current device's.
   std::unique_ptr<ContextScope> scope_for(StreamRef stream) {
     if (stream.handle() == nullptr || !is_default_stream(stream.handle())) return nullptr;
-    ContextHandle context =
-        own_context_ != nullptr ? own_context_->handle() : current_context(*driver_);
+    if (own_context_ != nullptr) return std::make_unique<ContextScope>(*own_context_);
+    ContextHandle context = current_context(*driver_);
     if (context == nullptr) context = primary_context(*driver_, current_device(*driver_));
     return std::make_unique<ContextScope>(*driver_, context);
   }
@@ -84,8 +84,8 @@ class PoolResource final : public Resource {
   // Streams of other contexts have their states in stacks that never hold memory.
   std::shared_ptr<StreamTable> streams_of(ContextHandle handle) {
     Stack* stack = stack_.get();
-    if (own_context_ == nullptr || own_context_->handle() != handle) {
-      const auto context = std::make_shared<Context>(driver_, handle);
+    if (own_context_ == nullptr || !own_context_->includes(handle)) {
+      const auto context = std::make_shared<Context>(driver_, owner_of(*driver_, handle));
       const std::lock_guard lock(mutex_);
       std::unique_ptr<Stack>& other = others_[context->id()];
       if (other == nullptr) other = make_stream_safe_stack(upstream_.make_backing(0), context);

@@ -68,6 +68,8 @@ class Account {
     }
     if (const auto listener = growth_listener.load()) listener();
   }
+  /// For a growth that its source met from a cache of its own.
+  void count_reuse() { ++reuse_count_; }
   void count_driver_call() { ++driver_calls_; }
 
   Stats stats() {
@@ -79,7 +81,9 @@ class Account {
     stats.peak_reserved_bytes = std::max(peak_reserved_.load(), stats.reserved_bytes);
     stats.allocations = totals.allocations;
     stats.frees = totals.frees;
-    stats.cache_hits = totals.allocations - std::min(totals.allocations, growth_count_.load());
+    const std::uint64_t reuses = reuse_count_;
+    const std::uint64_t misses = std::max(growth_count_.load(), reuses) - reuses;
+    stats.cache_hits = totals.allocations - std::min(totals.allocations, misses);
     stats.driver_calls = driver_calls_;
     return stats;
   }
@@ -104,6 +108,7 @@ class Account {
   std::atomic<std::size_t> peak_reserved_{0};
   std::atomic<std::size_t> sharing_{0};
   std::atomic<std::uint64_t> growth_count_{0};
+  std::atomic<std::uint64_t> reuse_count_{0};
   std::atomic<std::uint64_t> driver_calls_{0};
 };
 

@@ -1,9 +1,13 @@
 #include "allocators/sources/source.h"
 
 #include <cstdlib>
+#include <map>
 #include <utility>
 
+#include "allocators/sources/huge_pages.h"
+#include "allocators/tuning.h"
 #include "base/log.h"
+#include "base/mutex.h"
 
 namespace strata::detail {
 namespace {
@@ -64,6 +68,17 @@ class DeviceSource final : public DriverSource {
   Status free(Driver& driver, Address segment) override { return driver.free_device(segment); }
 };
 
+class ManagedSource final : public DriverSource {
+ public:
+  using DriverSource::DriverSource;
+
+ private:
+  Status allocate(Driver& driver, std::size_t bytes, Address* segment) override {
+    return driver.allocate_managed(bytes, kAttachGlobal, segment);
+  }
+  Status free(Driver& driver, Address segment) override { return driver.free_device(segment); }
+};
+
 class PinnedSource final : public DriverSource {
  public:
   PinnedSource(std::shared_ptr<Context> context, unsigned host_flags)
@@ -78,6 +93,58 @@ class PinnedSource final : public DriverSource {
   unsigned host_flags_;
 };
 
+/// Makes large segments of huge pages, and leaves the rest to `small`.
+class HugePinnedSource final : public Source {
+ public:
+  HugePinnedSource(std::shared_ptr<Context> context, unsigned host_flags,
+                   std::unique_ptr<Source> small)
+      : context_(std::move(context)), host_flags_(host_flags), small_(std::move(small)) {}
+
+  Address acquire(std::size_t bytes) override {
+    const Address segment = bytes >= tuning::kLeastHugeSegment ? acquire_huge(bytes) : 0;
+    return segment != 0 ? segment : small_->acquire(bytes);
+  }
+
+  void release(Address segment) noexcept override {
+    std::unique_lock lock(mutex_);
+    const auto huge = sizes_.extract(segment);
+    lock.unlock();
+    if (!huge) return small_->release(segment);
+    try {
+      if (context_->alive()) {
+        const DriverScope scope(*context_);
+        check(context_->driver().unregister_host(segment), "Releasing a segment");
+      }
+      unmap_huge_pages({segment, huge.mapped()});
+    } catch (const std::exception& error) {
+      log(LogLevel::kVerbose, error.what());
+    }
+  }
+
+ private:
+  Address acquire_huge(std::size_t bytes) {
+    const DriverScope scope(*context_);
+    std::map<Address, std::size_t> entry{{0, bytes}};  // Nothing may throw once it is mapped.
+    const Range segment{map_huge_pages(bytes), bytes};
+    if (segment.address == 0) return 0;
+    if (context_->driver().register_host(segment, host_flags_) != Status::kSuccess) {
+      unmap_huge_pages(segment);
+      return 0;
+    }
+    auto node = entry.extract(0);
+    node.key() = segment.address;
+    const std::lock_guard lock(mutex_);
+    sizes_.insert(std::move(node));
+    return segment.address;
+  }
+
+  const std::shared_ptr<Context> context_;
+  const unsigned host_flags_;
+  const std::unique_ptr<Source> small_;
+  Mutex mutex_;
+  std::map<Address, std::size_t> sizes_;
+};
+
 }  // namespace
 
 std::unique_ptr<Source> make_cpu_source() { return std::make_unique<CpuSource>(); }
@@ -86,8 +153,18 @@ std::unique_ptr<Source> make_device_source(std::shared_ptr<Context> context) {
   return std::make_unique<DeviceSource>(std::move(context));
 }
 
+std::unique_ptr<Source> make_managed_source(std::shared_ptr<Context> context) {
+  return std::make_unique<ManagedSource>(std::move(context));
+}
+
 std::unique_ptr<Source> make_pinned_source(std::shared_ptr<Context> context, unsigned host_flags) {
-  return std::make_unique<PinnedSource>(std::move(context), host_flags);
+  auto drivers = std::make_unique<PinnedSource>(context, host_flags);
+  // Only the driver can make write-combined memory.
+  constexpr unsigned kWriteCombined = 4;
+  if (!context->device_info().registers_in_place || (host_flags & kWriteCombined) != 0) {
+    return drivers;
+  }
+  return std::make_unique<HugePinnedSource>(std::move(context), host_flags, std::move(drivers));
 }
 
 }  // namespace strata::detail

@@ -36,6 +36,7 @@ class Source {
 std::unique_ptr<Source> make_cpu_source();
 std::unique_ptr<Source> make_device_source(std::shared_ptr<Context> context);
 std::unique_ptr<Source> make_pinned_source(std::shared_ptr<Context> context, unsigned host_flags);
+std::unique_ptr<Source> make_managed_source(std::shared_ptr<Context> context);
 
 /// Device memory in which each segment ends at a guard page, which is never mapped. Segments take
 /// whole pages, and the source charges `account` for the part that is not handed out. Throws Error

@@ -84,7 +84,11 @@ struct Options {
   std::uint64_t sim_memory_mb = 81920;
   int sim_device_count = 1;
 
-  detail::Spare<32> spare_{};
+  // What stays with the driver instead of being pooled.
+  alignas(std::uint64_t) bool leave_async_to_driver = false;
+  bool leave_managed_to_driver = false;
+
+  detail::Spare<31> spare_{};
 
   /// Sets one field from text, as typed on a command line. Throws Error for an unknown name or a
   /// bad value, and then changes nothing.

@@ -2,7 +2,7 @@
  *
  * Calls return a cudaError_t and never touch cudaGetLastError(). After a failure,
  * strata_last_error() explains it. All of them use strata::Allocator::global(), and align each
- * block to 512 bytes. */
+ * block to 512 bytes. The frees pass a pointer that the driver owns on to the driver. */
 #ifndef STRATA_STRATA_H_
 #define STRATA_STRATA_H_
 
@@ -25,6 +25,8 @@ STRATA_API cudaError_t strata_malloc_pitch(void** pointer, size_t* pitch, size_t
                                            size_t height);
 /* A whole driver allocation, which cudaIpcGetMemHandle() exports exactly. */
 STRATA_API cudaError_t strata_malloc_unpooled(void** pointer, size_t bytes);
+/* Managed memory. The flags are cudaMallocManaged()'s. */
+STRATA_API cudaError_t strata_malloc_managed(void** pointer, size_t bytes, unsigned flags);
 STRATA_API cudaError_t strata_free(void* pointer);
 
 /* Stream-ordered memory on the stream's device. strata_free_async() takes pinned blocks too. */
@@ -122,6 +124,10 @@ cudaError_t strata_malloc_pitch(T** pointer, size_t* pitch, size_t width_bytes, 
 template <typename T>
 cudaError_t strata_malloc_unpooled(T** pointer, size_t bytes) {
   return strata_malloc_unpooled(strata::detail::untyped(pointer), bytes);
+}
+template <typename T>
+cudaError_t strata_malloc_managed(T** pointer, size_t bytes, unsigned flags = 1) {
+  return strata_malloc_managed(strata::detail::untyped(pointer), bytes, flags);
 }
 template <typename T>
 cudaError_t strata_malloc_async(T** pointer, size_t bytes, cudaStream_t stream) {

@@ -21,7 +21,7 @@ void BlockRegistry::add(TrackedBlock block) {
       std::find(contexts_.begin(), contexts_.end(), block.context) == contexts_.end()) {
     contexts_.push_back(block.context);
   }
-  if (block.pool != nullptr) {
+  if (block.is_counted()) {
     Tally& books = tally(block.place);
     books.live_bytes += block.range.bytes;
     books.peak_live_bytes = std::max(books.peak_live_bytes, books.live_bytes);
@@ -35,7 +35,7 @@ std::optional<TrackedBlock> BlockRegistry::remove(Address address, const Site* f
   auto entry = live_.extract(address);
   if (!entry) return std::nullopt;
   TrackedBlock& block = entry.mapped();
-  if (block.pool != nullptr) {
+  if (block.is_counted()) {
     Tally& books = tally(block.place);
     books.live_bytes -= block.range.bytes;
     ++books.frees;
@@ -70,9 +70,26 @@ const TrackedBlock* BlockRegistry::live_around(Address address) const {
   return block.range.contains(address) ? &block : nullptr;
 }
 
+const TrackedBlock* BlockRegistry::live_beside(Address address) const {
+  auto next = live_.upper_bound(address);
+  if (next != live_.end() && next->second.whole.contains(address)) return &next->second;
+  return next != live_.begin() && (--next)->second.whole.contains(address) ? &next->second
+                                                                           : nullptr;
+}
+
 const TrackedBlock* BlockRegistry::freed_at(Address address) const {
   const auto found = freed_.find(address);
   return found != freed_.end() ? &found->second : nullptr;
+}
+
+const TrackedBlock* BlockRegistry::freed_around(Address address) const {
+  const TrackedBlock* latest = nullptr;
+  for (const auto& [start, block] : freed_) {
+    if (block.range.contains(address) && (latest == nullptr || block.serial > latest->serial)) {
+      latest = &block;
+    }
+  }
+  return latest;
 }
 
 }  // namespace strata::detail

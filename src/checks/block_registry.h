@@ -27,7 +27,11 @@ class BlockRegistry {
   std::vector<TrackedBlock> remove_dead();
 
   [[nodiscard]] const TrackedBlock* live_around(Address address) const;
+  /// The same, but its red zones count.
+  [[nodiscard]] const TrackedBlock* live_beside(Address address) const;
   [[nodiscard]] const TrackedBlock* freed_at(Address address) const;
+  /// The one that was freed last. It reads them all.
+  [[nodiscard]] const TrackedBlock* freed_around(Address address) const;
   [[nodiscard]] const std::map<Address, TrackedBlock>& live() const { return live_; }
   Tally& tally(Place place) { return tallies_[{place.kind, place.device}]; }
   [[nodiscard]] std::uint64_t last_serial() const { return serial_; }

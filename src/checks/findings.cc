@@ -92,7 +92,7 @@ void Findings::add(const Finding& finding) {
     constexpr std::string_view kIndent = "    from ";
     text += "  " + label + " " + describe_stack(sources_[site], kIndent).substr(kIndent.size());
   };
-  add_stack("the bad free is at", finding.refused_at);
+  add_stack(std::string("the bad ") + finding.refused_call + " is at", finding.refused_at);
   add_stack("allocated at", finding.allocated_at);
   add_stack("freed at", finding.freed_at);
   text.pop_back();

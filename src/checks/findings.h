@@ -21,7 +21,8 @@ struct Finding {
   std::string detail;
   const Site* allocated_at = nullptr;
   const Site* freed_at = nullptr;
-  const Site* refused_at = nullptr;  ///< A bad free.
+  const Site* refused_at = nullptr;  ///< A call that was refused.
+  const char* refused_call = "free";
 };
 
 /// "a block of 40 bytes at 0x... (gpu:0)".
@@ -36,7 +37,7 @@ class Findings {
   explicit Findings(std::string folder) : folder_(std::move(folder)) {}
 
   /// Only the first of each kind and allocation site is kept, so a bug in a loop is one finding.
-  /// Bad frees count for each site that makes them.
+  /// Refused calls count for each site that makes them.
   void add(const Finding& finding);
   std::uint64_t count();
 

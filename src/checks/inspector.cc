@@ -32,19 +32,20 @@ Inspector::Inspector(const Options& options, SiteTable& sites, Synchronize synch
   }
 }
 
-Inspector::Layout Inspector::lay_out(Place place, std::size_t bytes, const Attributes& attributes,
-                                     bool capturing) {
+Inspector::Layout Inspector::lay_out(const TrackedBlock& wanted, const Attributes& attributes) {
+  const std::size_t bytes = wanted.range.bytes;
+  const bool on_device = wanted.place.kind == Place::Kind::kGpu && !wanted.managed;
   trace_.open();
   const std::uint64_t request = ++requests_;
   const std::size_t alignment = std::max(attributes.alignment, kMinAlignment);
   Layout layout{.bytes = bytes, .alignment = alignment, .must_fail = request == fail_allocation_};
-  if (capturing || bytes > kMaxBytes / 2) return layout;
-  verifier_for(place).advance();
+  if (wanted.in_graph || bytes > kMaxBytes / 2) return layout;
+  verifier_for(wanted.place).advance();
 
   // An unpooled block has to start its allocation, and to come from cuMemAlloc, for IPC's sake.
   if (!attributes.unpooled) {
     layout.front_bytes = round_up(plan_.red_zone_bytes, alignment);
-    layout.guarded = place.kind == Place::Kind::kGpu && alignment <= kLargestGuardedAlignment &&
+    layout.guarded = on_device && alignment <= kLargestGuardedAlignment &&
                      is_sampled(request, plan_.guard_one_in);
   }
   if (layout.guarded) {
@@ -53,14 +54,14 @@ Inspector::Layout Inspector::lay_out(Place place, std::size_t bytes, const Attri
     layout.alignment = kMinAlignment;
   } else if (plan_.red_zone_bytes != 0) {
     layout.bytes = layout.front_bytes + round_up(bytes + plan_.red_zone_bytes, kMinAlignment);
-  } else if (plan_.annotations && place.kind == Place::Kind::kGpu) {
+  } else if (plan_.annotations && on_device) {
     layout.bytes += kMinAlignment;  // The sanitizer cannot see an overrun into another live block.
   }
   return layout;
 }
 
 bool Inspector::annotates(const TrackedBlock& block) const {
-  return plan_.annotations && block.pool != nullptr && block.place.kind == Place::Kind::kGpu;
+  return plan_.annotations && block.is_counted() && block.place.kind == Place::Kind::kGpu;
 }
 
 void Inspector::admit(TrackedBlock block, StreamHandle stream) {
@@ -143,6 +144,28 @@ std::string Inspector::refuse_free(Address address) {
     findings_.add(finding);
   }
   return "Cannot free " + pointer + " (" + finding.kind + "): " + finding.detail;
+}
+
+void Inspector::refuse_access(Range access) {
+  if (!has_checks_) return;
+  const std::string call = "a copy or memset of " + std::to_string(access.bytes) + " bytes at " +
+                           format_address(access.address);
+  Finding finding{"copy out of bounds", call + " is in no block"};
+  {
+    const std::lock_guard lock(mutex_);
+    const TrackedBlock* live = blocks_.live_beside(access.address);
+    const TrackedBlock* freed = live == nullptr ? blocks_.freed_around(access.address) : nullptr;
+    if (live != nullptr) {
+      finding.detail = call + " does not lie within " + describe(*live);
+      finding.allocated_at = live->allocated_at;
+    } else if (freed != nullptr) {
+      finding = {"copy after free", call + " touches " + describe(*freed) + ", which is free",
+                 freed->allocated_at, freed->freed_at};
+    }
+  }
+  finding.refused_at = &sites_.here();
+  finding.refused_call = "copy";
+  findings_.add(finding);
 }
 
 }  // namespace strata::detail

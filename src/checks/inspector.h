@@ -34,7 +34,7 @@ class Inspector {
   // A block's life.
 
   /// Throws Error if the trace cannot be created.
-  Layout lay_out(Place place, std::size_t bytes, const Attributes& attributes, bool capturing);
+  Layout lay_out(const TrackedBlock& wanted, const Attributes& attributes);
   void admit(TrackedBlock block, StreamHandle stream);
   void list_site(const Site& site, const std::string& place, std::size_t bytes, bool chosen);
   /// Traces the failure, and returns more lines for its out-of-memory report.
@@ -47,6 +47,8 @@ class Inspector {
   void forget(Address address, StreamHandle stream);
   /// Reports a free that is being refused, and returns the message for its error.
   std::string refuse_free(Address address);
+  /// Reports a copy or a fill that is being refused, since `access` is not inside a live block.
+  void refuse_access(Range access);
 
   // All of them at once.
 

@@ -31,6 +31,8 @@ struct TrackedBlock {
 
   [[nodiscard]] Range front_zone() const { return {whole.address, range.address - whole.address}; }
   [[nodiscard]] Range back_zone() const { return {range.end(), whole.end() - range.end()}; }
+  /// Whether it is in its place's statistics.
+  [[nodiscard]] bool is_counted() const { return pool != nullptr && !managed; }
   [[nodiscard]] bool exists() const { return context == nullptr || context->alive(); }
   [[nodiscard]] std::string place_name() const { return managed ? "managed" : to_string(place); }
 

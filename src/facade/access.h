@@ -11,6 +11,7 @@ namespace strata::detail {
 struct Access {
   static Facade& facade(const Allocator& allocator) { return *allocator.facade_; }
   static Registration* registration(StreamRef stream) { return stream.registration_; }
+  static StreamRef stream_of(Registration& registration);
 
   /// Opens the allocator's backend if nothing has yet.
   static std::shared_ptr<Driver> driver(const Allocator& allocator);

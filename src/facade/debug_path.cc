@@ -56,6 +56,7 @@ void* DebugPath::allocate(Stack& stack, std::size_t bytes, const Route& route, S
                      .pool = &pool,
                      .context = pool.context(),
                      .allocated_at = site,
+                     .managed = route.stacks != nullptr && route.stacks->is_managed(pool),
                      .in_graph = route.caller.captures()};
   if (inspector_ != nullptr) {
     allocate_inspected(stack, block, *now, route, attributes);
@@ -75,8 +76,7 @@ void* DebugPath::allocate(Stack& stack, std::size_t bytes, const Route& route, S
 
 void DebugPath::allocate_inspected(Stack& usual, TrackedBlock& block, const Settings& now,
                                    const Route& route, const Attributes& attributes) {
-  const Inspector::Layout layout =
-      inspector_->lay_out(block.place, block.range.bytes, attributes, block.in_graph);
+  const Inspector::Layout layout = inspector_->lay_out(block, attributes);
   block.guarded = layout.guarded;
   Stack& stack = block.guarded ? route.stacks->guard_pages() : usual;
   block.pool = &stack.pool();

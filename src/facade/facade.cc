@@ -4,6 +4,7 @@
 #include <string>
 
 #include "checks/inspector.h"
+#include "facade/instances.h"
 #include "flags/process_options.h"
 
 namespace strata::detail {
@@ -41,8 +42,47 @@ void* Facade::allocate(Place place, std::size_t bytes, StreamRef stream,
 
 void* Facade::allocate_validated(Place place, std::size_t bytes, StreamRef stream,
                                  const Attributes& attributes, Missed missed) {
+  if (place.kind == Place::Kind::kGpu) {
+    if (!has_direct_callers_) has_direct_callers_ = true;
+    if (stream.handle() == nullptr && !has_streamless_callers_) has_streamless_callers_ = true;
+  }
+  return allocate_for_intercept(place, bytes, stream, attributes, missed);
+}
+
+void* Facade::allocate_for_intercept(Place place, std::size_t bytes, StreamRef stream,
+                                     const Attributes& attributes, Missed missed) {
   Route route;
   Stack& stack = router_.route_allocation(route, place, stream, attributes, missed);
+  return allocate_from(stack, bytes, route, stream, attributes);
+}
+
+// Where the host may not touch managed memory while a kernel runs, even an idle block would matter.
+void* Facade::allocate_managed(std::size_t bytes, unsigned flags) {
+  if (bytes == 0 || flags != kAttachGlobal || first_options_.leave_managed_to_driver)
+    return nullptr;
+  Route route;
+  route.stacks = router_.devices().bind_current();
+  const DeviceInfo& device = route.stacks->context().device_info();
+  if (!device.concurrent_managed_access || bytes > device.total_bytes / 2) return nullptr;
+  // An attachment must name the start of an allocation, so a red zone may not come first.
+  const Attributes attributes{.unpooled = !ManagedCache::relies_on_notes()};
+  return allocate_from(route.stacks->managed(), bytes, route, {}, attributes);
+}
+
+void* Facade::allocate_managed_in_driver(std::size_t bytes, unsigned flags) {
+  const std::shared_ptr<ContextStacks> stacks = router_.devices().bind_current();
+  Driver& driver = stacks->context().driver();
+  Address address = 0;
+  check(driver.allocate_managed(bytes, flags, &address), "Allocating " + format_bytes(bytes) +
+                                                             " of managed memory with the flags " +
+                                                             std::to_string(flags));
+  run_or_free([&] { debug_.note_allocation(pointer_to(address), bytes, {}, true); },
+              [&] { driver.free_device(address); });
+  return pointer_to(address);
+}
+
+void* Facade::allocate_from(Stack& stack, std::size_t bytes, const Route& route, StreamRef stream,
+                            const Attributes& attributes) {
   if (settings_.allow_fast_paths()) {
     return stack.allocate({bytes, std::max(attributes.alignment, kMinAlignment), route.caller});
   }
@@ -52,8 +92,38 @@ void* Facade::allocate_validated(Place place, std::size_t bytes, StreamRef strea
 
 void Facade::deallocate(void* pointer, StreamRef stream, PlaceSet accepted, Missed missed) {
   if (pointer == nullptr) return;
-  const Address address = address_of(pointer);
-  const Holder holder = router_.holder_of(address);
+  deallocate_from(router_.holder_of(address_of(pointer)), stream, accepted, missed);
+}
+
+void Facade::deallocate_any(void* pointer, StreamRef stream, PlaceSet accepted, Missed missed) {
+  const Holder holder = router_.holder_of(address_of(pointer));
+  if (holder.pool == nullptr && free_in_driver(pointer, stream, accepted)) return;
+  deallocate_from(holder, stream, accepted, missed);
+}
+
+bool Facade::free_in_driver(void* pointer, StreamRef stream, PlaceSet accepted) {
+  // The first block of a segment has the segment's address, which the driver would take.
+  if (inherited_ || (!accepted.gpu && !accepted.pinned) || any_allocator_holds(pointer))
+    return false;
+  try {
+    router_.devices();
+  } catch (const Error&) {
+    return false;  // With no driver, the pointer is nobody's.
+  }
+  Devices& cuda = router_.devices();
+  if (is_default_stream(stream.handle())) cuda.bind_current();
+  debug_.note_free(pointer, stream);
+  const Status status =
+      cuda.driver()->free_foreign(address_of(pointer), !accepted.gpu, stream.handle());
+  if (status == Status::kInvalidValue) return false;
+  check(status, "Freeing the driver's memory");
+  return true;
+}
+
+void Facade::deallocate_from(const Holder& holder, StreamRef stream, PlaceSet accepted,
+                             Missed missed) {
+  const Address address = holder.address;
+  void* pointer = pointer_to(address);
   Inspector* inspector = debug_.inspector();
   if (holder.pool == nullptr) {
     if (holder.died || inherited_) return debug_.note_free(pointer, stream);
@@ -68,8 +138,16 @@ void Facade::deallocate(void* pointer, StreamRef stream, PlaceSet accepted, Miss
   }
   Route route;
   router_.route_use(route, holder, stream, missed);
-  if (inspector != nullptr) return inspector->deallocate(address, route.caller);
-  holder.pool->deallocate(address, route.caller);
+  if (inspector != nullptr) {
+    inspector->deallocate(address, route.caller);
+  } else {
+    holder.pool->deallocate(address, route.caller);
+  }
+  if (holder.stacks != nullptr && holder.stacks->is_managed(*holder.pool) &&
+      !route.caller.captures()) {
+    ContextStacks& owner = *holder.stacks;
+    owner.context().unless_capturing([&] { owner.managed_cache().release_surplus(); });
+  }
 }
 
 void Facade::note_refused_free(void* pointer) {
@@ -123,6 +201,14 @@ std::size_t Facade::trim(std::optional<Place> place) {
   if (!place) release_quarantine(Place::pinned(), Waiting::kForDevice);
   std::size_t released = 0;
   for (const auto& pool : pools_of(place)) released += pool->trim(Waiting::kForDevice);
+  if (Devices* cuda = router_.open_devices()) {
+    const auto contexts = cuda->contexts();
+    for (const auto& stacks : *contexts) {
+      if (place && place != Place::gpu(stacks->context().device())) continue;
+      stacks->context().unless_capturing(
+          [&] { released += stacks->managed_cache().release_idle(); });
+    }
+  }
   return released;
 }
 

@@ -65,9 +65,17 @@ class Facade final : private Surroundings {
   /// For arguments that need no check. The device may be Router::kStreamsDevice.
   void* allocate_validated(Place place, std::size_t bytes, StreamRef stream,
                            const Attributes& attributes, Missed missed = nullptr);
+  /// The same, for a call that the program made to CUDA.
+  void* allocate_for_intercept(Place place, std::size_t bytes, StreamRef stream,
+                               const Attributes& attributes, Missed missed = nullptr);
+  /// Managed memory of the current context. Null if the request is one to leave to the driver.
+  void* allocate_managed(std::size_t bytes, unsigned flags);
+  void* allocate_managed_in_driver(std::size_t bytes, unsigned flags);
   /// A block outside `accepted` is an error.
   void deallocate(void* pointer, StreamRef stream, PlaceSet accepted = kAnyPlace,
                   Missed missed = nullptr);
+  /// The same, but a pointer that is no allocator's goes to the driver, if that will have it.
+  void deallocate_any(void* pointer, StreamRef stream, PlaceSet accepted, Missed missed = nullptr);
   void record_stream(const void* pointer, StreamRef stream);
   /// Makes a finding of a free that has been refused, by Strata or by the driver.
   void note_refused_free(void* pointer);
@@ -77,6 +85,9 @@ class Facade final : private Surroundings {
   /// Whether the address lies in Strata's memory, in a live block or not.
   bool holds(const void* pointer) { return router_.holder_of(address_of(pointer)).pool != nullptr; }
   std::optional<BlockInfo> find(const void* pointer);
+  /// Whether the program has itself asked for GPU memory: at all, and with no stream.
+  [[nodiscard]] bool has_direct_callers() const { return has_direct_callers_; }
+  [[nodiscard]] bool has_streamless_callers() const { return has_streamless_callers_; }
   Stats stats(Place place);
   void reset_peaks(Place place);
   std::size_t trim(std::optional<Place> place);
@@ -96,6 +107,11 @@ class Facade final : private Surroundings {
   [[nodiscard]] bool abandoned() const { return abandoned_; }
 
  private:
+  void* allocate_from(Stack& stack, std::size_t bytes, const Route& route, StreamRef stream,
+                      const Attributes& attributes);
+  void deallocate_from(const Holder& holder, StreamRef stream, PlaceSet accepted, Missed missed);
+  bool free_in_driver(void* pointer, StreamRef stream, PlaceSet accepted);
+
   // For the retry layer.
   Pools pools_of(std::optional<Place> place) override { return router_.pools_of(place); }
   void release_quarantine(Place place, Waiting waiting) override;
@@ -105,6 +121,8 @@ class Facade final : private Surroundings {
   Router router_;
   DebugPath debug_;
   const Options first_options_;
+  std::atomic<bool> has_direct_callers_{false};
+  std::atomic<bool> has_streamless_callers_{false};
   bool abandoned_ = false;
   bool inherited_ = false;  // An unknown pointer may be the parent process's.
 };

@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <mutex>
@@ -105,6 +106,12 @@ void set_global_option(std::string_view name, std::string_view value) {
 void watch_forks(std::unique_ptr<Facade>& facade) {
   const std::lock_guard lock(watched_mutex);
   watched().push_back(&facade);
+}
+
+bool any_allocator_holds(const void* pointer) {
+  const std::lock_guard lock(watched_mutex);
+  return std::any_of(watched().begin(), watched().end(),
+                     [&](const auto* facade) { return (*facade)->holds(pointer); });
 }
 
 void stop_watching_forks(std::unique_ptr<Facade>& facade) noexcept {

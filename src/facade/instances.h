@@ -24,6 +24,9 @@ void set_global_option(std::string_view name, std::string_view value);
 void watch_forks(std::unique_ptr<Facade>& facade);
 void stop_watching_forks(std::unique_ptr<Facade>& facade) noexcept;
 
+/// Whether the address lies in the memory of any allocator in the process.
+bool any_allocator_holds(const void* pointer);
+
 /// Has exit run the checks of the allocators that are never destroyed. Call it after each inspected
 /// allocation: handlers run last to first, and this one must come before CUDA's shutdown.
 void inspect_at_exit(Place place);

@@ -1,14 +1,25 @@
 #include "platform/context.h"
 
+#include <chrono>
 #include <string>
 #include <utility>
 
 namespace strata::detail {
+namespace {
+
+/// It may be null, or dead.
+ContextHandle handle_of_current(Driver& driver) {
+  ContextHandle current = nullptr;
+  check(driver.current_context(&current), "Finding the current CUDA context");
+  return current;
+}
+
+}  // namespace
 
 Context::Context(std::shared_ptr<Driver> driver, ContextHandle handle)
     : driver_(std::move(driver)), handle_(handle) {
   check(driver_->context_id(handle_, &id_), "Identifying the CUDA context");
-  const ContextScope scope(*this);
+  const ContextScope scope(*driver_, handle_);
   check(driver_->current_device(&device_), "Finding the context's device");
   check(driver_->device_info(device_, &device_info_), "Describing the device");
 }
@@ -27,6 +38,10 @@ bool Context::alive() const {
          status != Status::kDeinitialized && status != Status::kNotInitialized;
 }
 
+bool Context::includes(ContextHandle other) const {
+  return other == handle_ || (other != nullptr && owner_of(*driver_, other) == handle_);
+}
+
 DeviceMemory Context::memory() const {
   const DriverScope scope(*this);
   DeviceMemory memory;
@@ -36,7 +51,7 @@ DeviceMemory Context::memory() const {
 }
 
 void Context::synchronize() const {
-  const ContextScope scope(*this);
+  const ContextScope scope(*driver_, handle_);
   check(driver_->synchronize_context(), "Waiting for the device");
 }
 
@@ -49,6 +64,21 @@ Status Context::with_event_behind_all_work(const std::function<Status(EventHandl
   if (status == Status::kSuccess) status = use(event);
   driver_->destroy_event(event);
   return status;
+}
+
+bool Context::is_idle() const {
+  const auto watch_briefly = [&](EventHandle event) {
+    constexpr std::chrono::microseconds kLongestLook{50};
+    const auto deadline = std::chrono::steady_clock::now() + kLongestLook;
+    Status progress = Status::kNotReady;
+    do {
+      progress = driver_->query_event(event);
+    } while (progress == Status::kNotReady && std::chrono::steady_clock::now() < deadline);
+    return progress;
+  };
+  Status status = Status::kCaptureUnsupported;
+  unless_capturing([&] { status = with_event_behind_all_work(watch_briefly); });
+  return status == Status::kSuccess;
 }
 
 StreamHandle Context::private_stream() {
@@ -69,12 +99,17 @@ void Context::fill_now(Range range, std::uint8_t value) {
 }
 
 ContextHandle current_context(Driver& driver) {
-  ContextHandle context = nullptr;
-  check(driver.current_context(&context), "Finding the current CUDA context");
+  ContextHandle context = handle_of_current(driver);
   std::uint64_t id = 0;
   const bool dead =
       context != nullptr && driver.context_id(context, &id) == Status::kContextDestroyed;
   return dead ? nullptr : context;
+}
+
+ContextHandle owner_of(Driver& driver, ContextHandle context) {
+  const ContextScope scope(driver, context);
+  ContextHandle owner = nullptr;
+  return driver.stream_context(legacy_stream(), &owner) == Status::kSuccess ? owner : context;
 }
 
 int current_device(Driver& driver) {
@@ -91,9 +126,16 @@ ContextHandle primary_context(Driver& driver, int device) {
 }
 
 ContextScope::ContextScope(Driver& driver, ContextHandle context) {
-  ContextHandle current = nullptr;
-  check(driver.current_context(&current), "Finding the current CUDA context");
-  if (current == context) return;
+  if (handle_of_current(driver) != context) push(driver, context);
+}
+
+ContextScope::ContextScope(const Context& context) {
+  if (!context.includes(handle_of_current(context.driver()))) {
+    push(context.driver(), context.handle());
+  }
+}
+
+void ContextScope::push(Driver& driver, ContextHandle context) {
   check(driver.push_context(context), "Switching CUDA context");
   pushed_on_ = &driver;
 }

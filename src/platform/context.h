@@ -39,11 +39,17 @@ class Context {
   /// Tells of a cuCtxDestroy that succeeded, after which even asking about the handle is undefined.
   void note_destroyed() { destroyed_ = true; }
 
+  /// Whether `other`, which may be null, is this context or one of its green contexts.
+  [[nodiscard]] bool includes(ContextHandle other) const;
+
   [[nodiscard]] DeviceMemory memory() const;
   [[nodiscard]] const DeviceInfo& device_info() const { return device_info_; }
 
   /// Waits for all the context's work. It invalidates any open capture.
   void synchronize() const;
+  /// Whether it has none, as far as a brief look can tell. That too invalidates a capture, unless
+  /// the capture is known to be open.
+  [[nodiscard]] bool is_idle() const;
 
   /// Records an event behind all the context's work, which invalidates any open capture, and
   /// returns what `use` makes of it. An early CUDA 12 driver gives kNotSupported.
@@ -94,6 +100,10 @@ class Context {
 /// The live context that is current on this thread, or null.
 ContextHandle current_context(Driver& driver);
 
+/// The context that owns what is allocated while `context` is current. A green context is only a
+/// partition of its device's primary one, whose memory outlives it. Any other is its own owner.
+ContextHandle owner_of(Driver& driver, ContextHandle context);
+
 /// The device that a call with no explicit one refers to: the current context's, or 0.
 int current_device(Driver& driver);
 
@@ -104,13 +114,15 @@ ContextHandle primary_context(Driver& driver, int device);
 class [[nodiscard]] ContextScope {
  public:
   ContextScope(Driver& driver, ContextHandle context);
-  explicit ContextScope(const Context& context)
-      : ContextScope(context.driver(), context.handle()) {}
+  /// One of its green contexts stays current, so that a default stream keeps its meaning.
+  explicit ContextScope(const Context& context);
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
  private:
+  void push(Driver& driver, ContextHandle context);
+
   Driver* pushed_on_ = nullptr;
 };
 
@@ -134,7 +146,8 @@ class [[nodiscard]] RelaxedCapture {
 /// Both of the above: the scope for Strata's own housekeeping.
 class [[nodiscard]] DriverScope {
  public:
-  explicit DriverScope(const Context& context) : context_(context), relaxed_(context.driver()) {}
+  explicit DriverScope(const Context& context)
+      : context_(context.driver(), context.handle()), relaxed_(context.driver()) {}
 
  private:
   ContextScope context_;

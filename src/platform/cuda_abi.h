@@ -15,6 +15,8 @@ inline constexpr int kOldestDriver = 12000;
 /// The injection library's dlsym answers this name with the dlsym that it wraps.
 inline constexpr const char* kPlainDlsym = "strata_unhooked_dlsym";
 
+inline constexpr int kAttributeConcurrentManagedAccess = 89;
+inline constexpr int kAttributeRegistersInPlace = 91;
 inline constexpr int kAttributeVirtualMemory = 102;
 inline constexpr int kAttributePosixHandles = 103;
 inline constexpr int kAttributeRdmaWithVirtualMemory = 110;
@@ -29,6 +31,23 @@ inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr unsigned kUserObjectNoDestructorSync = 1;
 inline constexpr unsigned kUserObjectMove = 1;
+inline constexpr int kUnsetReadMostly = 2;
+inline constexpr int kUnsetPreferredLocation = 4;
+inline constexpr int kUnsetAccessedBy = 6;
+inline constexpr int kRangeLastPrefetchLocation = 4;
+inline constexpr int kHostAsDevice = -1;
+inline constexpr int kNoDevice = -2;
+
+enum PoolAttribute : int {  // CUmemPool_attribute
+  kPoolFollowsEvents = 1,
+  kPoolReusesFinished,
+  kPoolAddsDependencies,
+  kPoolReleaseThreshold,
+  kPoolReserved,
+  kPoolReservedHigh,
+  kPoolUsed,
+  kPoolUsedHigh,
+};
 
 struct Location {  // CUmemLocation
   int type = kLocationDevice;
@@ -84,6 +103,13 @@ using HostFunction = void (*)(void*);
   X(cuMemFree_v2, Address)                                                                       \
   X(cuMemHostAlloc, void**, std::size_t, unsigned)                                               \
   X(cuMemFreeHost, void*)                                                                        \
+  X(cuMemHostRegister_v2, void*, std::size_t, unsigned)                                          \
+  X(cuMemHostUnregister, void*)                                                                  \
+  X(cuMemFreeAsync, Address, StreamHandle)                                                       \
+  X(cuMemAllocManaged, Address*, std::size_t, unsigned)                                          \
+  X(cuMemAdvise, Address, std::size_t, int, int)                                                 \
+  X(cuMemRangeGetAttribute, void*, std::size_t, int, Address, std::size_t)                       \
+  X(cuStreamAttachMemAsync, StreamHandle, Address, std::size_t, unsigned)                        \
   X(cuIpcGetMemHandle, IpcHandle*, Address)                                                      \
   X(cuIpcOpenMemHandle_v2, Address*, IpcHandle, unsigned)                                        \
   X(cuIpcCloseMemHandle, Address)                                                                \
@@ -123,11 +149,12 @@ using HostFunction = void (*)(void*);
   X(cuGraphRetainUserObject, GraphHandle, UserObject, unsigned, unsigned)
 
 // From CUDA 12.3 an edge can carry data, and the older queries refuse a graph that has any.
-// cuCtxRecordEvent came with 12.5.
+// cuCtxRecordEvent and cuStreamGetCtx_v2 came with 12.5.
 #define STRATA_CUDA_OPTIONAL_CALLS(X)                                                      \
   X(cuStreamGetCaptureInfo_v3, StreamHandle, CaptureStatus*, std::uint64_t*, GraphHandle*, \
     const NodeHandle**, const EdgeData**, std::size_t*)                                    \
   X(cuGraphNodeGetDependencies_v2, NodeHandle, NodeHandle*, EdgeData*, std::size_t*)       \
+  X(cuStreamGetCtx_v2, StreamHandle, ContextHandle*, void*)                                \
   X(cuCtxRecordEvent, ContextHandle, EventHandle)
 
 /// The driver's entry points, each under its exported name.

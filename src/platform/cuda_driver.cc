@@ -19,7 +19,10 @@ Status CudaDriver::device_info(int device, DeviceInfo* info) {
   std::array<char, 256> name{};
   Status status = cu_.cuDeviceGetName(name.data(), static_cast<int>(name.size()) - 1, device);
   if (status != Status::kSuccess) return status;
-  *info = {.name = name.data()};
+  *info = {
+      .name = name.data(),
+      .concurrent_managed_access = supports(device, cuda_abi::kAttributeConcurrentManagedAccess),
+      .registers_in_place = supports(device, cuda_abi::kAttributeRegistersInPlace)};
   status = cu_.cuDeviceTotalMem_v2(&info->total_bytes, device);
   if (status != Status::kSuccess) return status;
 
@@ -89,6 +92,48 @@ Status CudaDriver::allocate_pinned(std::size_t bytes, unsigned flags, Address* a
   return status;
 }
 Status CudaDriver::free_pinned(Address address) { return cu_.cuMemFreeHost(pointer_to(address)); }
+Status CudaDriver::register_host(Range range, unsigned flags) {
+  return cu_.cuMemHostRegister_v2(pointer_to(range.address), range.bytes, flags);
+}
+Status CudaDriver::unregister_host(Address address) {
+  return cu_.cuMemHostUnregister(pointer_to(address));
+}
+Status CudaDriver::free_foreign(Address address, bool pinned, StreamHandle stream) {
+  if (stream != nullptr) return cu_.cuMemFreeAsync(address, stream);
+  return pinned ? free_pinned(address) : free_device(address);
+}
+
+Status CudaDriver::allocate_managed(std::size_t bytes, unsigned flags, Address* address) {
+  return cu_.cuMemAllocManaged(address, bytes, flags);
+}
+
+Status CudaDriver::clear_advice(Range range) {
+  using namespace cuda_abi;
+  const auto unset = [&](int advice, int device) {
+    return cu_.cuMemAdvise(range.address, range.bytes, advice, device);
+  };
+  int devices = 0;
+  Status status = device_count(&devices);
+  for (const int advice : {kUnsetReadMostly, kUnsetPreferredLocation, kUnsetAccessedBy}) {
+    if (status == Status::kSuccess) status = unset(advice, kHostAsDevice);
+  }
+  for (int device = 0; device < devices && status == Status::kSuccess; ++device) {
+    status = unset(kUnsetAccessedBy, device);
+  }
+  return status;
+}
+
+Status CudaDriver::attach_globally(Address allocation, StreamHandle stream) {
+  return cu_.cuStreamAttachMemAsync(stream, allocation, 0, kAttachGlobal);
+}
+
+Status CudaDriver::was_prefetched(Range range, bool* prefetched) {
+  int place = cuda_abi::kNoDevice;
+  const Status status = cu_.cuMemRangeGetAttribute(
+      &place, sizeof place, cuda_abi::kRangeLastPrefetchLocation, range.address, range.bytes);
+  *prefetched = place != cuda_abi::kNoDevice;
+  return status;
+}
 
 Status CudaDriver::export_memory(Address allocation, IpcHandle* handle) {
   return cu_.cuIpcGetMemHandle(handle, allocation);
@@ -146,7 +191,10 @@ Status CudaDriver::stream_id(StreamHandle stream, std::uint64_t* id) {
   return cu_.cuStreamGetId(stream, id);
 }
 Status CudaDriver::stream_context(StreamHandle stream, ContextHandle* context) {
-  return cu_.cuStreamGetCtx(stream, context);
+  // The first version answers for a green stream with its partition, or not at all.
+  void* partition = nullptr;
+  return cu_.cuStreamGetCtx_v2 != nullptr ? cu_.cuStreamGetCtx_v2(stream, context, &partition)
+                                          : cu_.cuStreamGetCtx(stream, context);
 }
 Status CudaDriver::synchronize_stream(StreamHandle stream) {
   return cu_.cuStreamSynchronize(stream);

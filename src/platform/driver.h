@@ -47,6 +47,9 @@ inline bool is_default_stream(StreamHandle stream) { return address_of(stream) <
 /// What cuMemAlloc and cuMemHostAlloc align to in practice, and what a texture needs.
 inline constexpr std::size_t kDriverAlignment = 512;
 
+inline constexpr unsigned kAttachGlobal = 1;  // CUmemAttach_flags
+inline constexpr unsigned kAttachHost = 2;
+
 enum class CaptureStatus : int { kNone, kActive, kInvalidated };   // CUstreamCaptureStatus
 enum class CaptureMode : int { kGlobal, kThreadLocal, kRelaxed };  // CUstreamCaptureMode
 
@@ -61,6 +64,10 @@ struct DeviceInfo {
   std::string name;
   std::size_t total_bytes = 0;
   std::size_t page_bytes = 0;  ///< The virtual memory granularity, or 0 without virtual memory.
+  /// The host may touch managed memory while kernels run.
+  bool concurrent_managed_access = false;
+  /// Registered host memory has the same address on the device.
+  bool registers_in_place = false;
 };
 
 class Driver {
@@ -98,7 +105,19 @@ class Driver {
   virtual Status allocate_device(std::size_t bytes, Address* address) = 0;  // cuMemAlloc
   virtual Status free_device(Address address) = 0;                          // cuMemFree
   virtual Status allocate_pinned(std::size_t bytes, unsigned flags, Address* address) = 0;
-  virtual Status free_pinned(Address address) = 0;  // cuMemHostAlloc, cuMemFreeHost
+  virtual Status free_pinned(Address address) = 0;                // cuMemHostAlloc, cuMemFreeHost
+  virtual Status register_host(Range range, unsigned flags) = 0;  // cuMemHostRegister
+  virtual Status unregister_host(Address address) = 0;
+  /// Frees what the program may have got from the driver itself: with cuMemFreeAsync if there is a
+  /// stream, and otherwise with cuMemFreeHost or cuMemFree. Anything else is kInvalidValue.
+  virtual Status free_foreign(Address address, bool pinned, StreamHandle stream) = 0;
+
+  // Managed memory, which free_device() frees.
+  virtual Status allocate_managed(std::size_t bytes, unsigned flags, Address* address) = 0;
+  virtual Status clear_advice(Range range) = 0;  // cuMemAdvise, to unset each kind for everyone
+  virtual Status attach_globally(Address allocation, StreamHandle stream) = 0;
+  /// Whether the latest prefetch of each page in `range` was to one and the same place.
+  virtual Status was_prefetched(Range range, bool* prefetched) = 0;  // cuMemRangeGetAttribute
 
   // Sharing a whole device allocation with another process.
   virtual Status export_memory(Address allocation, IpcHandle* handle) = 0;  // cuIpcGetMemHandle
@@ -120,6 +139,7 @@ class Driver {
   virtual Status create_stream(StreamHandle* stream) = 0;  // Non-blocking.
   virtual Status destroy_stream(StreamHandle stream) = 0;
   virtual Status stream_id(StreamHandle stream, std::uint64_t* id) = 0;
+  /// The context that owns the stream's memory. For a green context's, that is the primary one.
   virtual Status stream_context(StreamHandle stream, ContextHandle* context) = 0;
   virtual Status synchronize_stream(StreamHandle stream) = 0;
   virtual Status wait_for_event(StreamHandle stream, EventHandle event) = 0;  // cuStreamWaitEvent

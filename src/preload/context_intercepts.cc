@@ -1,6 +1,9 @@
 // The intercepts that only watch: captures, peer access and the ends of contexts.
-#include "preload/capture_watch.h"
+#include "preload/blocks/survivors.h"
 #include "preload/intercepts.h"
+#include "preload/streams/capture_watch.h"
+#include "preload/streams/default_pool.h"
+#include "preload/streams/stream_registry.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -13,15 +16,39 @@ void verify_blocks() noexcept {
   });
 }
 
+/// `call` is given the contexts that there were before it.
 template <typename Call>
 Status may_end_context(const Call& call) noexcept {
-  const Status status = call();
-  // Virtual memory outlives its context, so it is released now rather than at the next allocation.
-  catching([&] {
-    if (Devices* devices = facade().router().open_devices()) devices->drop_dead_contexts();
+  return catching([&] {
+    Devices* devices = facade().router().open_devices();
+    if (devices == nullptr) return call(Devices::Contexts());
+    // They are listed first, since another thread's new context may get the handle at once.
+    const auto earlier = devices->contexts();
+    const StreamRegistry::Pause pause;
+    const Status status = call(*earlier);
+    catching([&] {
+      DefaultPool::reconsider_all();
+      stream_registry().remove_those_of_dead_contexts();
+      // Virtual memory outlives its context, so it is released now and not at the next allocation.
+      devices->drop_dead_contexts();
+      for (const auto& stacks : *earlier) {
+        if (!stacks->context().alive()) keep_survivors_of(stacks);
+      }
+      return status;
+    });
     return status;
   });
-  return status;
+}
+
+Status end_primary_context(int device, Status (*call)(int)) noexcept {
+  return may_end_context([&](const Devices::Contexts& /*earlier*/) { return call(device); });
+}
+
+Status destroy_stream(StreamHandle stream, Status (*call)(StreamHandle)) noexcept {
+  return end_watched_capture(or_legacy(stream), [&] {
+    stream_registry().remove(stream);
+    return call(stream);
+  });
 }
 
 void share_with_current_context(ContextHandle peer) {
@@ -38,44 +65,45 @@ void share_with_current_context(ContextHandle peer) {
 
 // NOLINTBEGIN(readability-identifier-naming)
 
-Status intercepts::cuStreamBeginCapture_v2(StreamHandle stream, CaptureMode mode) noexcept {
-  return begin_watched_capture(or_legacy(stream), mode,
-                               [&] { return real().cuStreamBeginCapture_v2(stream, mode); });
-}
+// Each of these has a second form, in which a null stream is the per-thread one.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define STRATA_DEFINE(watch, symbol, parameters, arguments, ...)                               \
+  Status intercepts::symbol parameters noexcept {                                              \
+    return watch(                                                                              \
+        or_legacy(stream), __VA_ARGS__ __VA_OPT__(, )[&] { return real().symbol arguments; }); \
+  }                                                                                            \
+  Status intercepts::symbol##_ptsz parameters noexcept {                                       \
+    return watch(                                                                              \
+        or_per_thread(stream),                                                                 \
+        __VA_ARGS__ __VA_OPT__(, )[&] { return real().symbol##_ptsz arguments; });             \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
-Status intercepts::cuStreamBeginCapture_v2_ptsz(StreamHandle stream, CaptureMode mode) noexcept {
-  return begin_watched_capture(or_per_thread(stream), mode,
-                               [&] { return real().cuStreamBeginCapture_v2_ptsz(stream, mode); });
-}
-
-Status intercepts::cuStreamBeginCaptureToGraph(StreamHandle stream, void* graph, void* nodes,
-                                               void* edges, std::size_t count,
-                                               CaptureMode mode) noexcept {
-  return begin_watched_capture(or_legacy(stream), mode, [&] {
-    return real().cuStreamBeginCaptureToGraph(stream, graph, nodes, edges, count, mode);
-  });
-}
-
-Status intercepts::cuStreamBeginCaptureToGraph_ptsz(StreamHandle stream, void* graph, void* nodes,
-                                                    void* edges, std::size_t count,
-                                                    CaptureMode mode) noexcept {
-  return begin_watched_capture(or_per_thread(stream), mode, [&] {
-    return real().cuStreamBeginCaptureToGraph_ptsz(stream, graph, nodes, edges, count, mode);
-  });
-}
-
-Status intercepts::cuStreamEndCapture(StreamHandle stream, GraphHandle* graph) noexcept {
-  return end_watched_capture(or_legacy(stream),
-                             [&] { return real().cuStreamEndCapture(stream, graph); });
-}
-
-Status intercepts::cuStreamEndCapture_ptsz(StreamHandle stream, GraphHandle* graph) noexcept {
-  return end_watched_capture(or_per_thread(stream),
-                             [&] { return real().cuStreamEndCapture_ptsz(stream, graph); });
-}
+STRATA_DEFINE(begin_watched_capture, cuStreamBeginCapture, (StreamHandle stream), (stream),
+              CaptureMode::kGlobal)
+STRATA_DEFINE(begin_watched_capture, cuStreamBeginCapture_v2,
+              (StreamHandle stream, CaptureMode mode), (stream, mode), mode)
+STRATA_DEFINE(begin_watched_capture, cuStreamBeginCaptureToGraph,
+              (StreamHandle stream, void* graph, void* nodes, void* edges, std::size_t count,
+               CaptureMode mode),
+              (stream, graph, nodes, edges, count, mode), mode)
+STRATA_DEFINE(begin_watched_capture, cuStreamBeginRecaptureToGraph,
+              (StreamHandle stream, CaptureMode mode, GraphHandle graph, void* callback,
+               void* data),
+              (stream, mode, graph, callback, data), mode)
+STRATA_DEFINE(begin_watched_capture, cuStreamBeginCaptureToCig,
+              (StreamHandle stream, void* settings), (stream, settings), CaptureMode::kRelaxed)
+STRATA_DEFINE(end_watched_capture, cuStreamEndCapture, (StreamHandle stream, GraphHandle* graph),
+              (stream, graph), )
+STRATA_DEFINE(end_watched_capture, cuStreamEndCaptureToCig, (StreamHandle stream), (stream), )
+#undef STRATA_DEFINE
 
 Status intercepts::cuStreamDestroy_v2(StreamHandle stream) noexcept {
-  return end_watched_capture(or_legacy(stream), [&] { return real().cuStreamDestroy_v2(stream); });
+  return destroy_stream(stream, real().cuStreamDestroy_v2);
+}
+
+Status intercepts::cuStreamDestroy(StreamHandle stream) noexcept {
+  return destroy_stream(stream, real().cuStreamDestroy);
 }
 
 Status intercepts::cuStreamWaitEvent(StreamHandle stream, EventHandle event,
@@ -103,14 +131,12 @@ Status intercepts::cuCtxEnablePeerAccess(ContextHandle peer, unsigned flags) noe
 
 Status intercepts::cuCtxDestroy_v2(ContextHandle context) noexcept {
   verify_blocks();
-  return may_end_context([&] {
-    // They are listed first, since another thread's new context may get the handle at once.
-    std::shared_ptr<const Devices::Contexts> earlier;
-    if (Devices* devices = facade().router().open_devices()) earlier = devices->contexts();
+  return may_end_context([&](const Devices::Contexts& earlier) {
     const Status status = real().cuCtxDestroy_v2(context);
-    if (status != Status::kSuccess || earlier == nullptr) return status;
-    for (const auto& stacks : *earlier) {
-      if (stacks->context().handle() == context) stacks->context().note_destroyed();
+    for (const auto& stacks : earlier) {
+      if (status == Status::kSuccess && stacks->context().handle() == context) {
+        stacks->context().note_destroyed();
+      }
     }
     return status;
   });
@@ -118,16 +144,26 @@ Status intercepts::cuCtxDestroy_v2(ContextHandle context) noexcept {
 
 Status intercepts::cuDevicePrimaryCtxReset_v2(int device) noexcept {
   verify_blocks();
-  return may_end_context([&] { return real().cuDevicePrimaryCtxReset_v2(device); });
+  return end_primary_context(device, real().cuDevicePrimaryCtxReset_v2);
 }
 
 Status intercepts::cuDevicePrimaryCtxReset(int device) noexcept {
   verify_blocks();
-  return may_end_context([&] { return real().cuDevicePrimaryCtxReset(device); });
+  return end_primary_context(device, real().cuDevicePrimaryCtxReset);
 }
 
 Status intercepts::cuDevicePrimaryCtxRelease_v2(int device) noexcept {
-  return may_end_context([&] { return real().cuDevicePrimaryCtxRelease_v2(device); });
+  return end_primary_context(device, real().cuDevicePrimaryCtxRelease_v2);
+}
+
+// Other threads may still be in the stacks, so nothing is destroyed.
+Status intercepts::cuDevicePrimaryCtxRelease(int device) noexcept {
+  return catching([&] {
+    const StreamRegistry::Pause pause;
+    const Status status = real().cuDevicePrimaryCtxRelease(device);
+    DefaultPool::reconsider_all();
+    return status;
+  });
 }
 
 // NOLINTEND(readability-identifier-naming)

@@ -1,23 +1,23 @@
 // Where the shim asks libstrata for its intercepts.
 #include <string_view>
 
-#include "allocators/pinned/pinned_host.h"
 #include "base/log.h"
 #include "platform/cuda_driver.h"
 #include "preload/intercepts.h"
 #include "preload/tally_keeper.h"
 
 namespace strata::detail::preload {
-namespace {
 
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
 #define STRATA_DEFINE(symbol, since, parameters, arguments)  \
-  Status symbol parameters noexcept {                        \
+  Status intercepts::symbol parameters noexcept {            \
     return retried([&] { return real().symbol arguments; }); \
   }
 STRATA_RETRIED_CALLS(STRATA_DEFINE)
 #undef STRATA_DEFINE
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
+
+namespace {
 
 /// The program is better off with the driver's allocator than with none.
 bool can_take_over() noexcept {
@@ -26,9 +26,9 @@ bool can_take_over() noexcept {
       fail(Status::kInvalidValue, "its kernels cannot use the memory of --backend=sim");
     }
     CudaDriver::check_version(CudaDriver::load());
-    real();  // Intercepts may not throw, so its first call is here.
+    // Intercepts may not throw, so the first call of real() is here.
+    if (real().is_fully_known) ManagedCache::rely_on_notes();
     expect_allocations();
-    PinnedHost::keep_allocations_from_waiting();
     return true;
   } catch (const std::exception& error) {
     log(LogLevel::kWarning,

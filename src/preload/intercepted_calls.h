@@ -5,16 +5,23 @@
 #include <cstddef>
 
 #include "platform/cuda_abi.h"
+#include "preload/copy_calls.h"
 
 namespace strata::detail::preload {
 
 // X(exported symbol, the CUDA version that brought its signature, (parameters), (arguments)).
 // Where one name has several versions, the newest comes first.
 
+/// The lists have been compared with the cuda.h of this release. A later driver may offer ways to
+/// capture a stream, or to advise managed memory, that no intercept sees.
+inline constexpr int kNewestCheckedDriver = 13050;
+
+/// Marks the calls that the test of the signatures leaves out when its cuda.h lacks them.
+#define STRATA_AFTER_13_0(...) __VA_ARGS__
+
 /// Calls with an intercept of their own. The CUDA runtime, from 11.8 to 13.0 at least, asks for the
-/// first versions of cuDevicePrimaryCtxReset and cuDevicePrimaryCtxRelease. The latter is left
-/// alone: it comes from the runtime's exit handler, when other threads may still be inside the
-/// stacks.
+/// first versions of cuDevicePrimaryCtxReset and cuDevicePrimaryCtxRelease. The latter comes from
+/// its exit handler, when other threads may still be inside the stacks.
 #define STRATA_REPLACED_CALLS(X)                                                                   \
   X(cuMemAlloc_v2, 3020, (Address * out, std::size_t bytes), (out, bytes))                         \
   X(cuMemAllocPitch_v2, 3020,                                                                      \
@@ -54,6 +61,15 @@ namespace strata::detail::preload {
   X(cuIpcCloseMemHandle, 4010, (Address address), (address))                                       \
   X(cuStreamBeginCapture_v2, 10010, (StreamHandle stream, CaptureMode mode), (stream, mode))       \
   X(cuStreamBeginCapture_v2_ptsz, 10010, (StreamHandle stream, CaptureMode mode), (stream, mode))  \
+  STRATA_WITH_PTSZ(X, cuStreamBeginCapture, 10000, (StreamHandle stream), (stream))                \
+  STRATA_AFTER_13_0(STRATA_WITH_PTSZ(                                                              \
+      X, cuStreamBeginRecaptureToGraph, 13030,                                                     \
+      (StreamHandle stream, CaptureMode mode, GraphHandle graph, void* callback, void* data),      \
+      (stream, mode, graph, callback, data)))                                                      \
+  STRATA_AFTER_13_0(STRATA_WITH_PTSZ(X, cuStreamBeginCaptureToCig, 13010,                          \
+                                     (StreamHandle stream, void* settings), (stream, settings)))   \
+  STRATA_AFTER_13_0(                                                                               \
+      STRATA_WITH_PTSZ(X, cuStreamEndCaptureToCig, 13010, (StreamHandle stream), (stream)))        \
   X(cuStreamBeginCaptureToGraph, 12030,                                                            \
     (StreamHandle stream, void* graph, void* nodes, void* edges, std::size_t count,                \
      CaptureMode mode),                                                                            \
@@ -69,11 +85,64 @@ namespace strata::detail::preload {
   X(cuStreamWaitEvent_ptsz, 7000, (StreamHandle stream, EventHandle event, unsigned flags),        \
     (stream, event, flags))                                                                        \
   X(cuStreamDestroy_v2, 4000, (StreamHandle stream), (stream))                                     \
+  X(cuStreamDestroy, 2000, (StreamHandle stream), (stream))                                        \
+  STRATA_WITH_PTSZ(X, cuStreamSynchronize, 2000, (StreamHandle stream), (stream))                  \
+  X(cuEventSynchronize, 2000, (EventHandle event), (event))                                        \
+  X(cuCtxSynchronize_v2, 13000, (ContextHandle context), (context))                                \
+  X(cuCtxSynchronize, 2000, (), ())                                                                \
+  X(cuMemPoolGetAttribute, 11020, (void* pool, int attribute, void* value),                        \
+    (pool, attribute, value))                                                                      \
+  X(cuMemPoolSetAttribute, 11020, (void* pool, int attribute, void* value),                        \
+    (pool, attribute, value))                                                                      \
+  X(cuMemPoolSetAccess, 11020,                                                                     \
+    (void* pool, const cuda_abi::AccessDescription* access, std::size_t count),                    \
+    (pool, access, count))                                                                         \
+  X(cuMemPoolTrimTo, 11020, (void* pool, std::size_t kept_bytes), (pool, kept_bytes))              \
+  X(cuMemPoolDestroy, 11020, (void* pool), (pool))                                                 \
+  X(cuDeviceSetMemPool, 11020, (int device, void* pool), (device, pool))                           \
+  X(cuMemSetMemPool, 13000, (void* location, int type, void* pool), (location, type, pool))        \
+  X(cuMemRetainAllocationHandle, 11000, (PagesHandle * out, void* pointer), (out, pointer))        \
+  STRATA_WITH_PTSZ(X, cuStreamAttachMemAsync, 6000,                                                \
+                   (StreamHandle stream, Address address, std::size_t bytes, unsigned flags),      \
+                   (stream, address, bytes, flags))                                                \
   X(cuCtxEnablePeerAccess, 4000, (ContextHandle peer, unsigned flags), (peer, flags))              \
   X(cuCtxDestroy_v2, 4000, (ContextHandle context), (context))                                     \
   X(cuDevicePrimaryCtxReset_v2, 11000, (int device), (device))                                     \
   X(cuDevicePrimaryCtxReset, 7000, (int device), (device))                                         \
-  X(cuDevicePrimaryCtxRelease_v2, 11000, (int device), (device))
+  X(cuDevicePrimaryCtxRelease_v2, 11000, (int device), (device))                                   \
+  X(cuDevicePrimaryCtxRelease, 7000, (int device), (device))
+
+// The calls that leave a mark on managed memory: on `bytes` at `address`, or on `count` such
+// ranges.
+#define STRATA_ADVICE_CALLS(X)                                                       \
+  X(cuMemAdvise_v2, 12020,                                                           \
+    (Address address, std::size_t bytes, int advice, cuda_abi::Location location),   \
+    (address, bytes, advice, location))                                              \
+  X(cuMemAdvise, 8000, (Address address, std::size_t bytes, int advice, int device), \
+    (address, bytes, advice, device))
+
+#define STRATA_PREFETCH_CALLS(X)                                                          \
+  STRATA_WITH_PTSZ(X, cuMemPrefetchAsync_v2, 12020,                                       \
+                   (Address address, std::size_t bytes, cuda_abi::Location location,      \
+                    unsigned flags, StreamHandle stream),                                 \
+                   (address, bytes, location, flags, stream))                             \
+  STRATA_WITH_PTSZ(X, cuMemPrefetchAsync, 8000,                                           \
+                   (Address address, std::size_t bytes, int device, StreamHandle stream), \
+                   (address, bytes, device, stream))
+
+#define STRATA_PREFETCH_BATCH(X, symbol)                                                  \
+  STRATA_WITH_PTSZ(                                                                       \
+      X, symbol, 13000,                                                                   \
+      (Address * addresses, std::size_t * sizes, std::size_t count, void* locations,      \
+       std::size_t* firsts, std::size_t kinds, std::uint64_t flags, StreamHandle stream), \
+      (addresses, sizes, count, locations, firsts, kinds, flags, stream))
+#define STRATA_PREFETCH_BATCHES(X)                                               \
+  STRATA_PREFETCH_BATCH(X, cuMemPrefetchBatchAsync)                              \
+  STRATA_PREFETCH_BATCH(X, cuMemDiscardAndPrefetchBatchAsync)                    \
+  STRATA_WITH_PTSZ(X, cuMemDiscardBatchAsync, 13000,                             \
+                   (Address * addresses, std::size_t * sizes, std::size_t count, \
+                    std::uint64_t flags, StreamHandle stream),                   \
+                   (addresses, sizes, count, flags, stream))
 
 /// Calls that need memory which Strata does not pool. They are tried again after a trim.
 #define STRATA_RETRIED_CALLS(X)                                                                    \
@@ -140,7 +209,20 @@ namespace strata::detail::preload {
      unsigned block_y, unsigned block_z, unsigned shared, StreamHandle stream, void** values), \
     (kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, values))
 
-#define STRATA_INTERCEPTED_CALLS(X) STRATA_REPLACED_CALLS(X) STRATA_RETRIED_CALLS(X)
+#define STRATA_INTERCEPTED_CALLS(X) \
+  STRATA_REPLACED_CALLS(X)          \
+  STRATA_ADVICE_CALLS(X)            \
+  STRATA_PREFETCH_CALLS(X) STRATA_PREFETCH_BATCHES(X) STRATA_COPY_CALLS(X) STRATA_RETRIED_CALLS(X)
+
+/// X(exported symbol, parameters...) for the calls that the intercepts only make. A driver before
+/// CUDA 12.4 has no green contexts, and lacks the last.
+#define STRATA_CONSULTED_CALLS(X)                         \
+  X(cuDriverGetVersion, int*)                             \
+  X(cuCtxGetCurrent, ContextHandle*)                      \
+  X(cuDeviceGetDefaultMemPool, void*, int)                \
+  X(cuDeviceGetMemPool, void*, int)                       \
+  X(cuMemPoolGetAccess, int*, void*, cuda_abi::Location*) \
+  X(cuStreamGetGreenCtx, StreamHandle, void*)
 
 /// What libstrata exports for the shim: the intercept for one of the symbols above, or null to
 /// leave the call to the driver. A symbol fixes its signature, so the two may come from different

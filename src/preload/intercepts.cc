@@ -3,22 +3,10 @@
 #include <new>
 
 #include "base/log.h"
-#include "facade/instances.h"
 #include "platform/cuda_driver.h"
 
 namespace strata::detail::preload {
 namespace {
-
-DriverCalls find_driver_calls() {
-  const CudaDriver::Resolver resolve = CudaDriver::load();
-  DriverCalls calls;
-#define STRATA_BIND(symbol, ...) \
-  calls.symbol = reinterpret_cast<decltype(calls.symbol)>(resolve(#symbol));
-  STRATA_INTERCEPTED_CALLS(STRATA_BIND)
-  STRATA_BIND(cuCtxGetCurrent, )
-#undef STRATA_BIND
-  return calls;
-}
 
 /// Asked of the driver itself, since opening Strata's backend would start CUDA for the program.
 bool cuda_has_started() {
@@ -28,12 +16,19 @@ bool cuda_has_started() {
 
 }  // namespace
 
-const DriverCalls& real() {
-  static const DriverCalls calls = find_driver_calls();
+DriverCalls find_driver_calls() {
+  const CudaDriver::Resolver resolve = CudaDriver::load();
+  DriverCalls calls;
+#define STRATA_BIND(symbol, ...) \
+  calls.symbol = reinterpret_cast<decltype(calls.symbol)>(resolve(#symbol));
+  STRATA_INTERCEPTED_CALLS(STRATA_BIND)
+  STRATA_CONSULTED_CALLS(STRATA_BIND)
+#undef STRATA_BIND
+  int version = 0;
+  calls.is_fully_known =
+      calls.cuDriverGetVersion(&version) == Status::kSuccess && version <= kNewestCheckedDriver;
   return calls;
 }
-
-Facade& facade() { return Access::facade(global_allocator()); }
 
 std::optional<int> live_device() {
   Devices* devices = facade().router().open_devices();

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "facade/facade.h"
+#include "facade/instances.h"
 #include "preload/intercepted_calls.h"
 
 namespace strata::detail::preload {
@@ -17,20 +18,30 @@ struct DriverCalls {
 #define STRATA_DECLARE(symbol, since, parameters, arguments) Status(*symbol) parameters = nullptr;
   STRATA_INTERCEPTED_CALLS(STRATA_DECLARE)
 #undef STRATA_DECLARE
-  Status (*cuCtxGetCurrent)(ContextHandle*) = nullptr;
+#define STRATA_DECLARE(symbol, ...) Status (*symbol)(__VA_ARGS__) = nullptr;
+  STRATA_CONSULTED_CALLS(STRATA_DECLARE)
+#undef STRATA_DECLARE
+  /// False for a driver that is later than kNewestCheckedDriver.
+  bool is_fully_known = false;
 };
 
-/// The driver's own. The first call throws Error if the driver is not there.
-const DriverCalls& real();
+/// Throws Error if the driver is not there.
+DriverCalls find_driver_calls();
+
+/// The driver's own. Only the first call can throw.
+inline const DriverCalls& real() {
+  static const DriverCalls calls = find_driver_calls();
+  return calls;
+}
 
 namespace intercepts {
 #define STRATA_DECLARE(symbol, since, parameters, arguments) Status symbol parameters noexcept;
-STRATA_REPLACED_CALLS(STRATA_DECLARE)
+STRATA_INTERCEPTED_CALLS(STRATA_DECLARE)
 #undef STRATA_DECLARE
 }  // namespace intercepts
 
 /// The global allocator's.
-Facade& facade();
+inline Facade& facade() { return Access::facade(global_allocator()); }
 
 /// The current context's device, or nothing if the thread has no live context.
 std::optional<int> live_device();

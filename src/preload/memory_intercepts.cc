@@ -1,21 +1,16 @@
-// The intercepts that allocate and free.
+// The intercepts that allocate and free with no stream.
 #include <algorithm>
 
 #include "base/lazy.h"
-#include "base/log.h"
 #include "flags/process_options.h"
-#include "preload/capture_watch.h"
-#include "preload/intercepts.h"
-#include "preload/tally_keeper.h"
+#include "preload/blocks/block_life.h"
+#include "preload/streams/capture_watch.h"
 
 namespace strata::detail::preload {
 namespace {
 
 // Programs hand large pinned blocks to O_DIRECT and RDMA, which want whole pages.
 constexpr std::size_t kHostPage = 4 * kKiB;
-
-constexpr PlaceSet kDeviceOnly{.cpu = false, .pinned = false, .gpu = true};
-constexpr PlaceSet kPinnedOnly{.cpu = false, .pinned = true, .gpu = false};
 
 /// The device to allocate on, or nothing to leave the call to the driver.
 std::optional<int> pooling_device() {
@@ -29,29 +24,13 @@ Status allocate_device(Address* out, std::size_t bytes, int device) {
   const bool guarded_ends =
       guard_pages.get([] { return facade().settings().get()->options.guard_pages != 0; });
   // As measured, the driver gives larger device blocks pages of their own. GPUDirect relies on
-  // that.
-  const bool paged = bytes > tuning::kLargestPacked && !guarded_ends;
-  *out = address_of(
-      facade().allocate(Place::gpu(device), bytes, {},
-                        {.alignment = paged ? tuning::kSmallestDevicePage : kDriverAlignment}));
-  count_pooled(CallKind::kDevice);
+  // that. A dma-buf can be made only of whole host pages.
+  Attributes attributes{.alignment = bytes % kHostPage == 0 ? kHostPage : kDriverAlignment};
+  if (bytes > tuning::kLargestPacked && !guarded_ends)
+    attributes.alignment = tuning::kSmallestDevicePage;
+  *out = hand_out(facade().allocate_for_intercept(Place::gpu(device), bytes, {}, attributes), bytes,
+                  CallKind::kDevice);
   return Status::kSuccess;
-}
-
-/// Tells the debug tools of memory that stays with the driver. Only managed memory has no stream.
-template <typename Call>
-Status allocate_in_driver(const Address* out, std::size_t bytes, StreamRef stream,
-                          const Call& call) noexcept {
-  count_left_to_driver(stream.handle() == nullptr ? CallKind::kManaged : CallKind::kStreamOrdered);
-  const Status status = retried(call);
-  if (status != Status::kSuccess || *out == 0) return status;
-  try {
-    facade().debug().note_allocation(pointer_to(*out), bytes, stream, stream.handle() == nullptr);
-  } catch (const std::exception& error) {
-    // The program has its memory, and would leak it if this call failed.
-    log(LogLevel::kWarning, std::string("the debug flags missed a block: ") + error.what());
-  }
-  return status;
 }
 
 template <typename Call>
@@ -64,8 +43,8 @@ Status allocate_pinned(void** out, std::size_t bytes, unsigned flags, const Call
     }
     const std::size_t alignment = bytes >= kHostPage ? kHostPage : kDriverAlignment;
     try {
-      *out = facade().allocate(Place::pinned(), bytes, {},
-                               {.alignment = alignment, .host_flags = flags});
+      *out = facade().allocate_for_intercept(Place::pinned(), bytes, {},
+                                             {.alignment = alignment, .host_flags = flags});
     } catch (const OutOfMemory&) {
       // A cap that the user never asked for must not fail a program that works without Strata.
       const OptionSpec& cap = option_named("fraction_of_cuda_pinned_memory_to_use");
@@ -74,26 +53,30 @@ Status allocate_pinned(void** out, std::size_t bytes, unsigned flags, const Call
       count_left_to_driver(CallKind::kPinned);
       return call();
     }
-    count_pooled(CallKind::kPinned);
+    hand_out(*out, bytes, CallKind::kPinned);
     return Status::kSuccess;
   });
 }
 
-template <typename Call>
-Status free_block(void* pointer, StreamRef stream, PlaceSet accepted, const Call& call) noexcept {
-  if (pointer == nullptr) return call();
+Status free(void* pointer, PlaceSet accepted, const std::function<Status()>& call) noexcept {
   return catching([&] {
-    count_free();
-    Facade& heap = facade();
-    if (heap.holds(pointer)) {
-      heap.deallocate(pointer, stream, accepted);
-      return Status::kSuccess;
-    }
-    heap.debug().note_free(pointer, stream);
-    const Status status = call();
-    if (status == Status::kInvalidValue) heap.note_refused_free(pointer);
-    return status;
+    return free_block(pointer, pooled_blocks().remove(address_of(pointer)), {}, accepted, call);
   });
+}
+
+/// Managed pages that were last used on the device stay there, and nothing tells which those are.
+/// Returns whether there was any.
+bool release_idle_managed_memory(int device) {
+  std::size_t released = 0;
+  const auto contexts = facade().router().devices().contexts();
+  for (const auto& stacks : *contexts) {
+    const Context& context = stacks->context();
+    if (context.device() == device && stacks->managed_cache().has_idle() && context.alive() &&
+        context.is_idle()) {
+      released += stacks->managed_cache().release_idle();
+    }
+  }
+  return released != 0;
 }
 
 }  // namespace
@@ -138,53 +121,25 @@ Status intercepts::cuMemHostAlloc(void** out, std::size_t bytes, unsigned flags)
                          [&] { return real().cuMemHostAlloc(out, bytes, flags); });
 }
 
+Status intercepts::cuMemAllocManaged(Address* out, std::size_t bytes, unsigned flags) noexcept {
+  return catching([&] {
+    void* pooled =
+        out != nullptr && pooling_device() ? facade().allocate_managed(bytes, flags) : nullptr;
+    if (pooled == nullptr) {
+      return allocate_in_driver(out, bytes, {},
+                                [&] { return real().cuMemAllocManaged(out, bytes, flags); });
+    }
+    *out = hand_out(pooled, bytes, CallKind::kManaged);
+    return Status::kSuccess;
+  });
+}
+
 Status intercepts::cuMemFree_v2(Address address) noexcept {
-  return free_block(pointer_to(address), {}, kDeviceOnly,
-                    [&] { return real().cuMemFree_v2(address); });
+  return free(pointer_to(address), kDeviceOnly, [&] { return real().cuMemFree_v2(address); });
 }
 
 Status intercepts::cuMemFreeHost(void* pointer) noexcept {
-  return free_block(pointer, {}, kPinnedOnly, [&] { return real().cuMemFreeHost(pointer); });
-}
-
-Status intercepts::cuMemFreeAsync(Address address, StreamHandle stream) noexcept {
-  return free_block(pointer_to(address), or_legacy(stream), kDeviceOnly,
-                    [&] { return real().cuMemFreeAsync(address, stream); });
-}
-
-Status intercepts::cuMemFreeAsync_ptsz(Address address, StreamHandle stream) noexcept {
-  return free_block(pointer_to(address), or_per_thread(stream), kDeviceOnly,
-                    [&] { return real().cuMemFreeAsync_ptsz(address, stream); });
-}
-
-Status intercepts::cuMemAllocManaged(Address* out, std::size_t bytes, unsigned flags) noexcept {
-  return allocate_in_driver(out, bytes, {},
-                            [&] { return real().cuMemAllocManaged(out, bytes, flags); });
-}
-
-Status intercepts::cuMemAllocAsync(Address* out, std::size_t bytes, StreamHandle stream) noexcept {
-  return allocate_in_driver(out, bytes, or_legacy(stream),
-                            [&] { return real().cuMemAllocAsync(out, bytes, stream); });
-}
-
-Status intercepts::cuMemAllocAsync_ptsz(Address* out, std::size_t bytes,
-                                        StreamHandle stream) noexcept {
-  return allocate_in_driver(out, bytes, or_per_thread(stream),
-                            [&] { return real().cuMemAllocAsync_ptsz(out, bytes, stream); });
-}
-
-Status intercepts::cuMemAllocFromPoolAsync(Address* out, std::size_t bytes, void* pool,
-                                           StreamHandle stream) noexcept {
-  return allocate_in_driver(out, bytes, or_legacy(stream), [&] {
-    return real().cuMemAllocFromPoolAsync(out, bytes, pool, stream);
-  });
-}
-
-Status intercepts::cuMemAllocFromPoolAsync_ptsz(Address* out, std::size_t bytes, void* pool,
-                                                StreamHandle stream) noexcept {
-  return allocate_in_driver(out, bytes, or_per_thread(stream), [&] {
-    return real().cuMemAllocFromPoolAsync_ptsz(out, bytes, pool, stream);
-  });
+  return free(pointer, kPinnedOnly, [&] { return real().cuMemFreeHost(pointer); });
 }
 
 Status intercepts::cuMemGetInfo_v2(std::size_t* free, std::size_t* total) noexcept {
@@ -192,6 +147,7 @@ Status intercepts::cuMemGetInfo_v2(std::size_t* free, std::size_t* total) noexce
   if (status != Status::kSuccess || free == nullptr) return status;
   return catching([&] {
     if (const std::optional<int> device = live_device()) {
+      if (release_idle_managed_memory(*device)) real().cuMemGetInfo_v2(free, total);
       // Programs size their pools from this, so it also keeps within --gpu_memory_limit_mb.
       const Place place = Place::gpu(*device);
       *free = std::min(*free, facade().router().account(place).room()) +

@@ -1,13 +1,21 @@
 # The intercepts are part of libstrata, so that a program which also links it has one heap.
 intercepts = static_library(
   'strata_intercepts',
-  'capture_watch.cc',
+  'blocks/block_life.cc',
+  'blocks/survivors.cc',
   'context_intercepts.cc',
+  'copy_intercepts.cc',
   'entry_point.cc',
   'intercepts.cc',
   'ipc_handle.cc',
+  'managed_intercepts.cc',
   'memory_intercepts.cc',
   'sharing_intercepts.cc',
+  'streams/capture_watch.cc',
+  'streams/default_pool.cc',
+  'streams/ordered_intercepts.cc',
+  'streams/pool_intercepts.cc',
+  'streams/stream_registry.cc',
   'tally_keeper.cc',
   kwargs: library_part + hot_code,
 )

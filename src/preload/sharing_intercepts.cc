@@ -8,6 +8,7 @@
 #include "platform/per_process.h"
 #include "preload/intercepts.h"
 #include "preload/ipc_handle.h"
+#include "preload/streams/default_pool.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 constexpr int kAttributeBufferId = 7;  // CUpointer_attribute
 constexpr int kAttributeRangeStart = 11;
 constexpr int kAttributeRangeSize = 12;
+constexpr int kAttributePool = 17;
 
 /// The blocks of other processes that this one has opened. The driver counts the opens of each
 /// segment, so every open and close here goes to it as well.
@@ -64,10 +66,27 @@ class Imports {
   std::multimap<Address, Import> blocks_;
 };
 
+/// The live block at `address`, if the program takes it for an allocation of the driver's.
+///
+/// A framework's tensor is not one. Libraries expect it to lie in a larger allocation, which they
+/// register whole, or in a handle, whose range they take to be the one that they are given.
+std::optional<BlockInfo> seeming_allocation(Address address) {
+  Facade& heap = facade();
+  const std::optional<BlockInfo> block = heap.find(pointer_to(address));
+  if (!block) return std::nullopt;
+  const Range indexed = pooled_blocks().around(address_of(block->address)).range;
+  if (indexed.address == address_of(block->address) && indexed.bytes == block->bytes) return block;
+  const Holder holder = heap.router().holder_of(address);
+  const bool in_segment = holder.pool != nullptr && !holder.pool->grows_in_place();
+  const bool may_be_tensor =
+      block->place.kind == Place::Kind::kGpu && !heap.has_streamless_callers();
+  return in_segment && !may_be_tensor ? block : std::nullopt;
+}
+
 /// The pooled or imported block that holds `address`.
 std::optional<Range> block_at(Address address) noexcept {
   try {
-    if (const std::optional<BlockInfo> block = facade().find(pointer_to(address))) {
+    if (const std::optional<BlockInfo> block = seeming_allocation(address)) {
       return Range{address_of(block->address), block->bytes};
     }
     return per_process<Imports>().find(address);
@@ -88,6 +107,13 @@ std::uint64_t id_of(Range block, std::uint64_t segment_id) {
 
 /// Turns the driver's answer about a segment into one about the block at `address`.
 void narrow_to_block(int attribute, void* value, Address address) {
+  if (attribute == kAttributePool && value != nullptr) {
+    const PooledBlock block = pooled_blocks().around(address);
+    if (!block || block.kind != CallKind::kStreamOrdered) return;
+    void* pool = DefaultPool::of(block.device).handle();
+    std::memcpy(value, &pool, sizeof pool);
+    return;
+  }
   const bool describes_range = attribute == kAttributeBufferId ||
                                attribute == kAttributeRangeStart ||
                                attribute == kAttributeRangeSize;
@@ -151,9 +177,18 @@ Status intercepts::cuPointerGetAttributes(unsigned count, int* attributes, void*
   return status;
 }
 
+// The driver's own allocations have no handle, and a block may span several of Strata's.
+Status intercepts::cuMemRetainAllocationHandle(PagesHandle* out, void* pointer) noexcept {
+  return catching([&] {
+    return pooled_blocks().around(address_of(pointer)) && facade().holds(pointer)
+               ? Status::kInvalidValue
+               : real().cuMemRetainAllocationHandle(out, pointer);
+  });
+}
+
 Status intercepts::cuIpcGetMemHandle(IpcHandle* out, Address address) noexcept {
   return catching([&] {
-    const std::optional<BlockInfo> block = facade().find(pointer_to(address));
+    const std::optional<BlockInfo> block = seeming_allocation(address);
     if (out == nullptr || !block || block->place.kind != Place::Kind::kGpu) {
       return real().cuIpcGetMemHandle(out, address);
     }
@@ -162,7 +197,11 @@ Status intercepts::cuIpcGetMemHandle(IpcHandle* out, Address address) noexcept {
     Status status = real().cuMemGetAddressRange_v2(&segment.address, &segment.bytes, address);
     if (status != Status::kSuccess) return status;
     status = real().cuIpcGetMemHandle(&shared.segment, segment.address);
-    if (status == Status::kInvalidValue) return refuse_export(status, "it is in virtual memory");
+    // The driver exports no managed or stream-ordered memory of its own either.
+    if (status == Status::kInvalidValue &&
+        pooled_blocks().around(address).kind == CallKind::kDevice) {
+      return refuse_export(status, "it is in virtual memory");
+    }
     if (status != Status::kSuccess) return status;
 
     shared.offset = address_of(block->address) - segment.address;

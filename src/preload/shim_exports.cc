@@ -21,7 +21,7 @@ Function* bind(std::atomic<void*>& slot, const char* symbol) {
   return reinterpret_cast<Function*>(target);
 }
 
-/// cuGetProcAddress takes "cuMemAlloc" for "cuMemAlloc_v2", and a flag for "_ptsz".
+/// cuGetProcAddress takes "cuMemAlloc" for "cuMemAlloc_v2", and a flag for "_ptsz" or "_ptds".
 bool is_version_of(const char* symbol, const char* name) {
   const std::size_t length = std::strcspn(symbol, "_");
   return std::strncmp(symbol, name, length) == 0 && name[length] == '\0';
@@ -36,7 +36,7 @@ void swap_known(const char* name, int version, void** function, const Resolve& r
     if (version < entry.since || !is_version_of(entry.symbol, name)) continue;
     void* exported = driver_symbol(entry.symbol);
     if (exported == nullptr) continue;
-    const bool per_thread = std::strstr(entry.symbol, "_ptsz") != nullptr;
+    const bool per_thread = std::strstr(entry.symbol, "_pt") != nullptr;
     void* known = nullptr;
     resolve(&known, entry.since, per_thread ? kPerThreadStream : kLegacyStream);
     if (*function == known || *function == exported) {

@@ -61,7 +61,8 @@ TEST_F(PinnedHostTest, AFreeWithNoStreamWaitsOnlyForRecordedUses) {
 
 TEST_F(PinnedHostTest, ReplacesTheSegmentsThatItHasOutgrown) {
   for (std::size_t pages = 1; pages <= 4; ++pages) {
-    pinned.deallocate(allocate_in(pinned, pages * kPage, {}), {});
+    pinned.deallocate(allocate_in(pinned, pages * kPage, {}),
+                      {.idle_context = pinned.context().get()});
   }
   EXPECT_EQ(sim->pinned_bytes_in_use(), 4 * kPage);
 }

@@ -162,8 +162,8 @@ TEST_P(Guarantee, AThousandStreamsKeepLittleToThemselves) {
 TEST_P(Guarantee, PinnedMemoryOfOneSetOfFlagsMakesWayForAnother) {
   for (const unsigned flags : {0U, 1U, 2U, 4U, 0U}) {
     deallocate(allocator().allocate(Place::pinned(), 64 * kMiB, {}, {.host_flags = flags}));
+    EXPECT_EQ(stats(Place::pinned()).reserved_bytes, 64 * kMiB);
   }
-  EXPECT_EQ(stats(Place::pinned()).peak_reserved_bytes, 64 * kMiB);
 }
 
 TEST_P(Guarantee, TwoSetsOfPinnedFlagsThatTakeTurnsSoonKeepTheirMemory) {

@@ -19,7 +19,8 @@ template <typename Ours, typename Theirs>
 constexpr bool alike() {
   using Left = std::remove_const_t<Ours>;
   using Right = std::remove_const_t<Theirs>;
-  if constexpr (std::is_same_v<Left, Right> || std::is_same_v<Right, CUuserObject_st>) {
+  if constexpr (std::is_same_v<Left, Right> || std::is_same_v<Right, CUuserObject_st> ||
+                std::is_same_v<Right, CUarray_st>) {
     return true;
   } else if constexpr (std::is_void_v<Left> || std::is_void_v<Right>) {
     return std::is_void_v<Left>;  // A pointer that Strata only passes on.
@@ -54,13 +55,59 @@ TEST(CudaAbi, SignaturesMatchTheToolkit) {
 #undef STRATA_CHECK
 }
 
-#if CUDA_VERSION >= 12050
+#if CUDA_VERSION < 13050
+#undef STRATA_AFTER_13_0
+#define STRATA_AFTER_13_0(...)
+#endif
+
+#if CUDA_VERSION >= 13000
 TEST(CudaAbi, HooksMatchTheToolkit) {
 #define STRATA_CHECK(name, since, parameters, arguments)                                      \
   static_assert(same_signature(std::add_pointer_t<Status parameters>{}, decltype(&::name){}), \
                 #name);
   STRATA_INTERCEPTED_CALLS(STRATA_CHECK)
 #undef STRATA_CHECK
+#define STRATA_CHECK(name, ...)                                                                 \
+  static_assert(same_signature(std::add_pointer_t<Status(__VA_ARGS__)>{}, decltype(&::name){}), \
+                #name);
+  STRATA_CONSULTED_CALLS(STRATA_CHECK)
+#undef STRATA_CHECK
+}
+
+TEST(CudaAbi, CopyShapesMatchTheToolkit) {
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments name types.
+#define STRATA_SAME_PLACE(Ours, ours, Theirs, theirs) \
+  static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs))
+#define STRATA_SAME_SIDE(Ours, side, Theirs, prefix)              \
+  STRATA_SAME_PLACE(Ours, side.x, Theirs, prefix##XInBytes);      \
+  STRATA_SAME_PLACE(Ours, side.y, Theirs, prefix##Y);             \
+  STRATA_SAME_PLACE(Ours, side.type, Theirs, prefix##MemoryType); \
+  STRATA_SAME_PLACE(Ours, side.host, Theirs, prefix##Host);       \
+  STRATA_SAME_PLACE(Ours, side.device, Theirs, prefix##Device);   \
+  STRATA_SAME_PLACE(Ours, side.pitch, Theirs, prefix##Pitch)
+  // NOLINTEND(bugprone-macro-parentheses)
+  STRATA_SAME_SIDE(Copy2D, from, CUDA_MEMCPY2D, src);
+  STRATA_SAME_SIDE(Copy2D, to, CUDA_MEMCPY2D, dst);
+  STRATA_SAME_PLACE(Copy2D, width, CUDA_MEMCPY2D, WidthInBytes);
+  STRATA_SAME_SIDE(Copy3D, from, CUDA_MEMCPY3D, src);
+  STRATA_SAME_SIDE(Copy3D, to, CUDA_MEMCPY3D_PEER, dst);
+  STRATA_SAME_PLACE(Copy3D, to.z, CUDA_MEMCPY3D, dstZ);
+  STRATA_SAME_PLACE(Copy3D, to.height, CUDA_MEMCPY3D, dstHeight);
+  STRATA_SAME_PLACE(Copy3D, extent.depth, CUDA_MEMCPY3D, Depth);
+  STRATA_SAME_PLACE(FillNode, element_bytes, CUDA_MEMSET_NODE_PARAMS, elementSize);
+  STRATA_SAME_PLACE(FillNode, height, CUDA_MEMSET_NODE_PARAMS, height);
+  STRATA_SAME_PLACE(AnyNode, copy.copy, CUgraphNodeParams, memcpy.copyParams);
+  STRATA_SAME_PLACE(AnyNode, fill.width, CUgraphNodeParams, memset.width);
+  STRATA_SAME_PLACE(BatchCopy, to.pointer, CUDA_MEMCPY3D_BATCH_OP, dst.op.ptr.ptr);
+  STRATA_SAME_PLACE(BatchCopy, to.layer_height, CUDA_MEMCPY3D_BATCH_OP, dst.op.ptr.layerHeight);
+  STRATA_SAME_PLACE(BatchCopy, extent, CUDA_MEMCPY3D_BATCH_OP, extent);
+#undef STRATA_SAME_SIDE
+#undef STRATA_SAME_PLACE
+  static_assert(same(MemoryType::kHost, CU_MEMORYTYPE_HOST) &&
+                same(MemoryType::kArray, CU_MEMORYTYPE_ARRAY));
+  static_assert(same(kNodeCopy, CU_GRAPH_NODE_TYPE_MEMCPY) &&
+                same(kNodeFill, CU_GRAPH_NODE_TYPE_MEMSET));
+  static_assert(same(kOperandPointer, CU_MEMCPY_OPERAND_TYPE_POINTER));
 }
 #endif
 
@@ -89,6 +136,20 @@ TEST(CudaAbi, ConstantsMatchTheToolkit) {
                      CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED));
   static_assert(same(kAttributeRdmaWithVirtualMemory,
                      CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED));
+  static_assert(
+      same(kAttributeConcurrentManagedAccess, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS));
+  static_assert(same(kAttachGlobal, CU_MEM_ATTACH_GLOBAL) && same(kAttachHost, CU_MEM_ATTACH_HOST));
+  static_assert(same(kUnsetReadMostly, CU_MEM_ADVISE_UNSET_READ_MOSTLY));
+  static_assert(same(kUnsetPreferredLocation, CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION));
+  static_assert(same(kUnsetAccessedBy, CU_MEM_ADVISE_UNSET_ACCESSED_BY));
+  static_assert(same(kRangeLastPrefetchLocation, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION));
+  static_assert(same(kHostAsDevice, CU_DEVICE_CPU) && same(kNoDevice, CU_DEVICE_INVALID));
+  static_assert(same(kPoolFollowsEvents, CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES));
+  static_assert(same(kPoolReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD));
+  static_assert(same(kPoolReserved, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT));
+  static_assert(same(kPoolUsedHigh, CU_MEMPOOL_ATTR_USED_MEM_HIGH));
+  static_assert(same(kAttributeRegistersInPlace,
+                     CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM));
   static_assert(same(kAllocationPinned, CU_MEM_ALLOCATION_TYPE_PINNED));
   static_assert(same(kHandleNone, CU_MEM_HANDLE_TYPE_NONE));
   static_assert(same(kHandlePosixFile, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));

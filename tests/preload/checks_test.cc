@@ -1,11 +1,13 @@
 // The checks and the trace, on a program that reaches them only through the intercepts.
+#include <cstring>
+
 #include "preload/injected.h"
 
 namespace strata::detail {
 namespace {
 
 void write_one_byte_past(Address block, std::size_t bytes) {
-  EXPECT_OK(cuMemsetD8Async(block + bytes, 0, 1, nullptr));
+  std::memset(pointer_to(block + bytes), 0, 1);  // As a kernel would. A memset is refused.
 }
 
 void expect_finding(const std::function<void()>& body, const std::string& words) {

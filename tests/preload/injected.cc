@@ -103,6 +103,18 @@ StreamHandle new_stream() {
   return stream;
 }
 
+Address ordered_block(std::size_t bytes, StreamHandle stream) {
+  Address address = 0;
+  EXPECT_OK(cuMemAllocAsync(&address, bytes, stream)) << bytes << " bytes";
+  return address;
+}
+
+Address managed_block(std::size_t bytes) {
+  Address address = 0;
+  EXPECT_OK(cuMemAllocManaged(&address, bytes, kAttachGlobal)) << bytes << " bytes";
+  return address;
+}
+
 bool is_filled_with(Address address, std::size_t bytes, int value) {
   const auto* start = static_cast<const unsigned char*>(pointer_to(address));
   return std::all_of(start, start + bytes, [&](int byte) { return byte == value; });

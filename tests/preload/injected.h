@@ -47,6 +47,13 @@ Address device_block(std::size_t bytes);
 void* pinned_block(std::size_t bytes, unsigned flags = 0);
 StreamHandle new_stream();
 
+Address ordered_block(std::size_t bytes, StreamHandle stream);
+Address managed_block(std::size_t bytes);
+
+/// Makes the stand-in a release whose calls the intercepts all know. By default it is a later one.
+inline const std::vector<std::string> kKnownDriver{"STRATA_TEST_DRIVER_VERSION=" +
+                                                   std::to_string(preload::kNewestCheckedDriver)};
+
 bool is_filled_with(Address address, std::size_t bytes, int value);
 
 inline constexpr std::size_t kDeviceBytes = 4 * kGiB;

@@ -15,7 +15,7 @@ struct Intercepted {
   int since;
 
   [[nodiscard]] std::string name() const { return symbol.substr(0, symbol.find('_')); }
-  [[nodiscard]] bool per_thread() const { return symbol.ends_with("_ptsz"); }
+  [[nodiscard]] bool per_thread() const { return symbol.find("_pt") != std::string::npos; }
 };
 
 std::vector<Intercepted> all_intercepted() {

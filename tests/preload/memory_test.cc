@@ -171,10 +171,10 @@ TEST(InjectedMemory, BadFreesFailAndForeignPointersGoToTheDriver) {
     EXPECT_EQ(device_stats().live_bytes, 4096U);
 
     const std::size_t before = standInDeviceBytes(0);
-    Address managed = 0;
-    EXPECT_OK(cuMemAllocManaged(&managed, 8 * kMiB, 1));
+    Address foreign = 0;
+    EXPECT_OK(cuMemAllocFromPoolAsync(&foreign, 8 * kMiB, &foreign, nullptr));
     EXPECT_EQ(standInDeviceBytes(0), before + 8 * kMiB);
-    EXPECT_OK(cuMemFree_v2(managed));
+    EXPECT_OK(cuMemFree_v2(foreign));
     EXPECT_EQ(standInDeviceBytes(0), before);
   });
 }
@@ -214,7 +214,7 @@ TEST(InjectedMemory, FreeMemoryCountsWhatCouldBeReleasedAndNoMore) {
 }
 
 TEST(InjectedMemory, TheCacheDoesNotStarveCallsThatStrataDoesNotPool) {
-  injected({}, [] {
+  injected({"--leave_async_to_driver"}, [] {
     const auto fill_cache = [] { EXPECT_OK(cuMemFree_v2(device_block(3 * kGiB))); };
     Address block = 0;
     fill_cache();
@@ -228,7 +228,7 @@ TEST(InjectedMemory, TheCacheDoesNotStarveCallsThatStrataDoesNotPool) {
     PagesHandle pages = 0;
     const AllocationProperties properties;
     EXPECT_OK(cuMemCreate(&pages, 2 * kGiB, &properties, 0));
-    EXPECT_EQ(cuMemAllocManaged(&block, 3 * kGiB, 1), Status::kOutOfMemory);
+    EXPECT_EQ(cuMemAllocAsync(&block, 3 * kGiB, nullptr), Status::kOutOfMemory);
   });
 }
 

@@ -28,11 +28,16 @@ static_runtime = executable('static_runtime', 'static_runtime.cc', dependencies:
 # It has the stand-in for its driver, and libstrata.so for its allocator.
 preload_tests = executable(
   'preload_tests',
+  'block_index_test.cc',
   'checks_test.cc',
+  'copy_test.cc',
+  'default_pool_test.cc',
+  'drop_in_test.cc',
   'driver_versions_test.cc',
   'fork_test.cc',
   'injected.cc',
   'lookup_test.cc',
+  'managed_test.cc',
   'memory_test.cc',
   'ordering_test.cc',
   'run_command_test.cc',

@@ -170,9 +170,9 @@ TEST(InjectedOrdering, OutgrownSegmentsGoWithoutMakingAnAllocationWait) {
     EXPECT_OK(cuMemFree_v2(larger));
     EXPECT_OK(cuMemFreeHost(host));
     device_block(256 * kMiB);
-    pinned_block(256 * kMiB);
+    EXPECT_OK(cuMemFreeHost(pinned_block(256 * kMiB)));  // They go at a free that waits anyway.
     EXPECT_EQ(standInPinnedBytes(), 256 * kMiB);
-    EXPECT_OK(cuMemFree_v2(busy));  // Device segments go at a free that waits anyway.
+    EXPECT_OK(cuMemFree_v2(busy));
     EXPECT_LE(standInDeviceBytes(0), kBytes + 256 * kMiB);
   });
 }

@@ -15,6 +15,12 @@ std::shared_ptr<detail::Driver> Access::driver(const Allocator& allocator) {
   return facade(allocator).router().devices().driver();
 }
 
+StreamRef Access::stream_of(detail::Registration& registration) {
+  StreamRef stream(registration.caller.handle);
+  stream.registration_ = &registration;
+  return stream;
+}
+
 std::unique_ptr<Allocator> Access::make_allocator(const Options& options,
                                                   std::shared_ptr<Driver> driver) {
   return std::unique_ptr<Allocator>(

@@ -122,13 +122,13 @@ cudaError_t free_async(void* pointer, StreamRef stream) noexcept {
     Facade& global = facade();
     Missed missed = nullptr;
     if (global.try_free(pointer, stream.handle(), missed)) return;
-    global.deallocate(pointer, stream, strata::detail::kAnyPlace, missed);
+    global.deallocate_any(pointer, stream, strata::detail::kAnyPlace, missed);
   });
 }
 
 cudaError_t free_in(void* pointer, strata::PlaceSet accepted) noexcept {
   if (pointer == nullptr) return cudaSuccess;
-  return catching([&] { facade().deallocate(pointer, {}, accepted); });
+  return catching([&] { facade().deallocate_any(pointer, {}, accepted); });
 }
 
 std::uint64_t stat_named(const Stats& stats, std::string_view name) {
@@ -175,6 +175,16 @@ cudaError_t strata_malloc_pitch(void** pointer, size_t* pitch, size_t width_byte
 
 cudaError_t strata_malloc_unpooled(void** pointer, size_t bytes) {
   return allocate_on_gpu(pointer, bytes, {}, {.unpooled = true});
+}
+
+cudaError_t strata_malloc_managed(void** pointer, size_t bytes, unsigned flags) {
+  return catching([&] {
+    required(pointer, "pointer") = nullptr;
+    if (bytes == 0) return;
+    Facade& global = facade();
+    *pointer = global.allocate_managed(bytes, flags);
+    if (*pointer == nullptr) *pointer = global.allocate_managed_in_driver(bytes, flags);
+  });
 }
 
 cudaError_t strata_free(void* pointer) { return free_in(pointer, {.cpu = false, .pinned = false}); }

@@ -7,13 +7,16 @@
 namespace strata::detail {
 
 ContextStacks::ContextStacks(const Options& options, std::shared_ptr<Context> context, Account& gpu,
-                             Account& pinned, Surroundings& surroundings)
+                             Account& managed, Account& pinned, Surroundings& surroundings)
     : options_(options),
       context_(std::move(context)),
       all_work_(Timeline::of_all_work(context_)),
       gpu_(gpu),
+      managed_(managed),
       pinned_(pinned),
-      surroundings_(surroundings) {}
+      surroundings_(surroundings),
+      managed_cache_(context_, managed, !options.use_system_allocator && !options.free_idle_chunk) {
+}
 
 Stack& ContextStacks::stream_ordered() {
   Growing growing = growing_.load();
@@ -37,6 +40,10 @@ Stack& ContextStacks::segments(bool unpooled) {
 
 Stack& ContextStacks::guard_pages() {
   return stacks_.get(kGuardPages, [&] { return make_guard_page_stack(parts(gpu_)); });
+}
+
+Stack& ContextStacks::managed() {
+  return stacks_.get(kManaged, [&] { return make_managed_stack(parts(managed_), managed_cache_); });
 }
 
 Stack& ContextStacks::stack_for(Place::Kind kind, bool has_stream, const Attributes& attributes) {

@@ -1,4 +1,4 @@
-// The device and pinned stacks of one context. They die with it. Thread-safe.
+// The device, managed and pinned stacks of one context. They die with it. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -14,13 +14,16 @@ class ContextStacks {
   static constexpr unsigned kHostFlagCombinations = 8;  // Portable, mapped, write-combined.
 
   ContextStacks(const Options& options, std::shared_ptr<Context> context, Account& gpu,
-                Account& pinned, Surroundings& surroundings);
+                Account& managed, Account& pinned, Surroundings& surroundings);
 
   /// Holds the states of the context's streams.
   Stack& stream_ordered();
   Stack& stack_for(Place::Kind kind, bool has_stream, const Attributes& attributes);
   /// For --guard_pages.
   Stack& guard_pages();
+  Stack& managed();
+  ManagedCache& managed_cache() { return managed_cache_; }
+  [[nodiscard]] bool is_managed(const Pool& pool) const { return &pool.account() == &managed_; }
 
   [[nodiscard]] Context& context() const { return *context_; }
   [[nodiscard]] const std::shared_ptr<Context>& shared_context() const { return context_; }
@@ -39,7 +42,7 @@ class ContextStacks {
   std::atomic<bool> has_peers{false};
 
  private:
-  enum Slot : std::size_t { kVirtual, kSegments, kUnpooled, kGuardPages, kFirstPinned };
+  enum Slot : std::size_t { kVirtual, kSegments, kUnpooled, kGuardPages, kManaged, kFirstPinned };
   enum class Growing : std::uint8_t { kUndecided, kInPlace, kBySegments };
 
   Stack& segments(bool unpooled);
@@ -51,9 +54,11 @@ class ContextStacks {
   const std::shared_ptr<Context> context_;
   const std::shared_ptr<Timeline> all_work_;
   Account& gpu_;
+  Account& managed_;
   Account& pinned_;
   Surroundings& surroundings_;
   std::atomic<Growing> growing_{Growing::kUndecided};  // Of the stream-ordered stack.
+  ManagedCache managed_cache_;
   LazyStacks<kFirstPinned + std::size_t{2} * kHostFlagCombinations> stacks_;
 };
 

@@ -21,6 +21,7 @@ Devices::Devices(const Options& options, std::shared_ptr<Driver> driver, Account
   const std::size_t limit = options.gpu_memory_limit_mb * kMiB;
   for (int device = 0; device < count; ++device) {
     accounts_.emplace_back(Place::gpu(device), limit != 0 ? limit : Account::kNoLimit);
+    managed_accounts_.emplace_back(Place::gpu(device));
   }
 }
 
@@ -41,6 +42,11 @@ Account& Devices::account(int device) {
                                      std::to_string(accounts_.size()) + " are visible");
   }
   return accounts_[device];
+}
+
+Account& Devices::managed_account(int device) {
+  account(device);
+  return managed_accounts_[device];
 }
 
 std::shared_ptr<const Devices::Contexts> Devices::contexts() {
@@ -65,11 +71,12 @@ std::shared_ptr<ContextStacks> Devices::known(ContextHandle context) {
 
 std::shared_ptr<ContextStacks> Devices::of(ContextHandle context) {
   if (auto stacks = known(context)) return stacks;
+  if (ContextHandle owner = owner_of(*driver_, context); owner != context) return of(owner);
   drop_dead_contexts();
   auto fresh = std::make_shared<Context>(driver_, context);
-  Account& gpu = account(fresh->device());
-  auto stacks =
-      std::make_shared<ContextStacks>(options_, std::move(fresh), gpu, pinned_, surroundings_);
+  const int device = fresh->device();
+  auto stacks = std::make_shared<ContextStacks>(options_, std::move(fresh), account(device),
+                                                managed_account(device), pinned_, surroundings_);
 
   const std::lock_guard lock(mutex_);
   for (const auto& rival : *contexts_) {
@@ -160,7 +167,8 @@ void Devices::drop_dead_contexts() {
 
 Wait Devices::wait_before_free(const Holder& holder) {
   ContextStacks& owner = *holder.stacks;
-  if (owner.has_peers || holder.pool->account().place() == Place::pinned()) {
+  if (owner.has_peers || holder.pool->account().place() == Place::pinned() ||
+      owner.is_managed(*holder.pool)) {
     current();  // Its work counts too, even if it has never allocated.
     const auto open = contexts();
     for (const auto& other : *open) {

@@ -36,8 +36,11 @@ class Devices {
 
   /// Throws Error if there is no such device.
   Account& account(int device);
+  /// Managed memory moves between the host and the devices, so it is counted apart, with no limit.
+  Account& managed_account(int device);
   [[nodiscard]] int count() const { return static_cast<int>(accounts_.size()); }
 
+  /// A green context has the stacks of its primary one.
   std::shared_ptr<ContextStacks> of(ContextHandle context);
   /// The current context if it is on `device`, and otherwise the device's primary one.
   std::shared_ptr<ContextStacks> on(int device);
@@ -75,6 +78,7 @@ class Devices {
   Account& pinned_;
   Surroundings& surroundings_;
   std::deque<Account> accounts_;
+  std::deque<Account> managed_accounts_;
   Mutex mutex_;
   std::shared_ptr<const Contexts> contexts_ = std::make_shared<Contexts>();
   // Spares most calls the mutex. Weak, so that an idle thread cannot keep a dead context's memory.

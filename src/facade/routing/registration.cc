@@ -17,13 +17,26 @@ Registration::Registration(Facade& owner, const Router& owners_router,
 }
 
 Registration::~Registration() {
-  if (capturing()) stream.timeline()->end_capture();
+  if (capturing() && !suspended_) stream.timeline()->end_capture();
   try {
     stream.cache.drain();
   } catch (const std::exception&) {
     // The chunks go back when the stream's state is retired instead.
   }
+  suspend();
+}
+
+void Registration::suspend() {
+  if (std::exchange(suspended_, true)) return;
+  capturing_ = true;
   stream.timeline()->unregister();
+  stream.note_fence();
+}
+
+void Registration::resume() {
+  if (!std::exchange(suspended_, false)) return;
+  stream.timeline()->register_handle(caller.handle);
+  capturing_ = false;
   stream.note_fence();
 }
 

@@ -21,7 +21,10 @@ class Registration {
 
   void begin_capture();
   void end_capture();
-  /// During a capture the stream is treated as a raw handle.
+  /// As for a capture, but of a stream that is not known yet. Each may be repeated.
+  void suspend();
+  void resume();
+  /// During a capture or a suspension the stream is treated as a raw handle.
   [[nodiscard]] bool capturing() const { return capturing_.load(std::memory_order_relaxed); }
 
   Facade& facade;
@@ -34,6 +37,7 @@ class Registration {
 
  private:
   std::atomic<bool> capturing_{false};
+  bool suspended_ = false;
 };
 
 }  // namespace strata::detail

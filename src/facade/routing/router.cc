@@ -114,7 +114,7 @@ void Router::route_use(Route& route, const Holder& holder, StreamRef stream, Mis
     ContextHandle current = current_context(*cuda.driver());
     if (current == nullptr) {
       route.scope.emplace(owner);
-    } else if (current != owner.handle()) {
+    } else if (!owner.includes(current)) {
       // The caller may mean the current device's default stream or the block's. Honour both.
       const ContextScope scope(owner);
       holder.pool->record_use(holder.address,

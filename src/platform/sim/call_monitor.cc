@@ -13,7 +13,7 @@ thread_local int unwatched_depth = 0;
 
 const char* name_of(Call call) {
 #define STRATA_NAME(name) #name,
-  static constexpr std::array<const char*, kCallKinds> kNames = {STRATA_SEAM_CALLS(STRATA_NAME)};
+  static constexpr std::array<const char*, kSeamCalls> kNames = {STRATA_SEAM_CALLS(STRATA_NAME)};
 #undef STRATA_NAME
   return kNames[static_cast<std::size_t>(call)] + 1;  // Without the k.
 }
@@ -23,7 +23,7 @@ CallMonitor::Unwatched::~Unwatched() { --unwatched_depth; }
 
 std::uint64_t CallMonitor::count(CallSet calls) const {
   std::uint64_t total = 0;
-  for (std::size_t kind = 0; kind < kCallKinds; ++kind) {
+  for (std::size_t kind = 0; kind < kSeamCalls; ++kind) {
     if (calls.contains(static_cast<Call>(kind))) total += counts_[kind].load();
   }
   return total;
@@ -31,7 +31,7 @@ std::uint64_t CallMonitor::count(CallSet calls) const {
 
 std::string CallMonitor::summary() const {
   std::string text;
-  for (std::size_t kind = 0; kind < kCallKinds; ++kind) {
+  for (std::size_t kind = 0; kind < kSeamCalls; ++kind) {
     const auto call = static_cast<Call>(kind);
     if (count(call) == 0) continue;
     if (!text.empty()) text += ", ";

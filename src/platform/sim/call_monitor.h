@@ -25,6 +25,8 @@ namespace strata::detail {
   X(kPushContext) X(kPopContext) X(kContextId) X(kCurrentDevice) X(kSynchronizeContext)            \
   X(kRecordContextEvent) X(kEnablePeerAccess)                                                      \
   X(kMemoryInfo) X(kAllocateDevice) X(kFreeDevice) X(kAllocatePinned) X(kFreePinned)               \
+  X(kRegisterHost) X(kUnregisterHost) X(kFreeForeign)                                              \
+  X(kAllocateManaged) X(kClearAdvice) X(kAttachGlobally) X(kWasPrefetched)                         \
   X(kExportMemory) X(kOpenMemory) X(kCloseMemory)                                                  \
   X(kReserveAddresses) X(kFreeAddresses) X(kCreatePages) X(kReleasePages) X(kMapPages)             \
   X(kUnmapPages) X(kGrantAccess)                                                                   \
@@ -42,7 +44,8 @@ enum class Call : std::uint8_t {
   STRATA_SEAM_CALLS(STRATA_ENUMERATOR)
 #undef STRATA_ENUMERATOR
 };
-inline constexpr std::size_t kCallKinds = static_cast<std::size_t>(Call::kCallWhenGraphDies) + 1;
+inline constexpr std::size_t kSeamCalls = static_cast<std::size_t>(Call::kCallWhenGraphDies) + 1;
+static_assert(kSeamCalls <= 64, "CallSet has a bit for each");
 
 /// "FreeDevice".
 const char* name_of(Call call);
@@ -117,7 +120,7 @@ class CallMonitor {
 
   Status next_failure(Call call);
 
-  std::array<std::atomic<std::uint64_t>, kCallKinds> counts_{};
+  std::array<std::atomic<std::uint64_t>, kSeamCalls> counts_{};
   std::atomic<bool> ever_armed_ = false;  ///< Until it is set, enter() takes no lock.
 
   mutable std::mutex mutex_;  ///< Guards the members below.

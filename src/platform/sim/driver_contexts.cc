@@ -24,7 +24,7 @@ Status SimDriver::device_count(int* count) {
 Status SimDriver::device_info(int device, DeviceInfo* info) {
   return machine_->call(Call::kDeviceInfo, [&](Machine& machine) {
     machine.context_of(device);
-    *info = {"Simulated GPU", machine.config.device_bytes, machine.config.page_bytes};
+    *info = {"Simulated GPU", machine.config.device_bytes, machine.config.page_bytes, true};
     return Status::kSuccess;
   });
 }

@@ -27,12 +27,22 @@ void note_if_in_use(Machine& machine, const char* action, Range range) {
   }
 }
 
-Status free_segment(Machine& machine, Address address, bool pinned) {
+enum class FreeCall : std::uint8_t { kDevice, kHost, kUnregister };
+
+std::optional<sim::Segment> freeable_segment(Machine& machine, Address address, FreeCall call) {
+  const std::optional<sim::Segment> segment = machine.memory.segment_at(address);
+  const bool matches = segment && segment->range.address == address &&
+                       segment->pinned == (call != FreeCall::kDevice) &&
+                       segment->registered == (call == FreeCall::kUnregister);
+  return matches ? segment : std::nullopt;
+}
+
+Status free_segment(Machine& machine, Address address, FreeCall call) {
   machine.live_context(nullptr);
   if (address == 0) return Status::kSuccess;
   machine.refuse_if_mode_forbids();
-  const std::optional<sim::Segment> segment = machine.memory.segment_at(address);
-  if (!segment || segment->range.address != address || segment->pinned != pinned) {
+  const std::optional<sim::Segment> segment = freeable_segment(machine, address, call);
+  if (!segment) {
     machine.reject(Status::kInvalidValue,
                    "names " + format_address(address) + ", which is no such allocation");
   }
@@ -66,13 +76,14 @@ Status SimDriver::allocate_device(std::size_t bytes, Address* address) {
     const int device = machine.live_context(nullptr).device;
     if (bytes == 0) return Status::kInvalidValue;
     machine.refuse_if_mode_forbids();
-    return machine.memory.allocate(device, bytes, false, 0, address);
+    return machine.memory.allocate({{0, bytes}, device}, address);
   });
 }
 
 Status SimDriver::free_device(Address address) {
-  return machine_->call(Call::kFreeDevice,
-                        [&](Machine& machine) { return free_segment(machine, address, false); });
+  return machine_->call(Call::kFreeDevice, [&](Machine& machine) {
+    return free_segment(machine, address, FreeCall::kDevice);
+  });
 }
 
 Status SimDriver::allocate_pinned(std::size_t bytes, unsigned flags, Address* address) {
@@ -82,13 +93,39 @@ Status SimDriver::allocate_pinned(std::size_t bytes, unsigned flags, Address* ad
     machine.refuse_if_mode_forbids();
     *address = 0;
     return bytes == 0 ? Status::kSuccess
-                      : machine.memory.allocate(device, bytes, true, flags, address);
+                      : machine.memory.allocate({{0, bytes}, device, true, flags}, address);
   });
 }
 
 Status SimDriver::free_pinned(Address address) {
-  return machine_->call(Call::kFreePinned,
-                        [&](Machine& machine) { return free_segment(machine, address, true); });
+  return machine_->call(Call::kFreePinned, [&](Machine& machine) {
+    return free_segment(machine, address, FreeCall::kHost);
+  });
+}
+
+Status SimDriver::register_host(Range range, unsigned flags) {
+  return machine_->call(Call::kRegisterHost, [&](Machine& machine) {
+    const int device = machine.live_context(nullptr).device;
+    machine.refuse_if_mode_forbids();
+    if (range.empty() || machine.memory.is_known(range.address)) return Status::kInvalidValue;
+    machine.memory.add({range, device, true, flags, true});
+    return Status::kSuccess;
+  });
+}
+
+Status SimDriver::unregister_host(Address address) {
+  return machine_->call(Call::kUnregisterHost, [&](Machine& machine) {
+    return free_segment(machine, address, FreeCall::kUnregister);
+  });
+}
+
+// The simulator has no stream-ordered frees of its own, so one waits for the device.
+Status SimDriver::free_foreign(Address address, bool pinned, StreamHandle stream) {
+  return machine_->call(Call::kFreeForeign, [&](Machine& machine) {
+    const FreeCall call = pinned && stream == nullptr ? FreeCall::kHost : FreeCall::kDevice;
+    return freeable_segment(machine, address, call) ? free_segment(machine, address, call)
+                                                    : Status::kInvalidValue;
+  });
 }
 
 Status SimDriver::find_allocation(Address address, Range* range,
@@ -106,7 +143,7 @@ Status SimDriver::export_memory(Address allocation, IpcHandle* handle) {
   return machine_->call(Call::kExportMemory, [&](Machine& machine) {
     machine.live_context(nullptr);
     const std::optional<sim::Segment> segment = machine.memory.segment_at(allocation);
-    if (!segment || segment->pinned) return Status::kInvalidValue;
+    if (!segment || segment->pinned || segment->managed) return Status::kInvalidValue;
     const ExportedMemory exported{segment->range.address, getpid()};
     *handle = {};
     std::memcpy(handle, &exported, sizeof(exported));

@@ -18,8 +18,9 @@ std::size_t lead_of(std::size_t bytes) { return bytes <= kLargestPacked ? kPacke
 std::size_t unit_of(std::size_t bytes) {
   return bytes <= kLargestPacked ? kPackedUnit : kLargeUnit;
 }
-std::size_t cost_of(std::size_t bytes, bool pinned) {
-  return round_up(bytes, pinned ? kPackedUnit : unit_of(bytes));
+std::size_t cost_of(const Segment& segment) {
+  const std::size_t bytes = segment.range.bytes;
+  return segment.managed ? 0 : round_up(bytes, segment.pinned ? kPackedUnit : unit_of(bytes));
 }
 
 /// Whole units leave no gap between segments, so the kernel makes one mapping of neighbours.
@@ -57,7 +58,7 @@ Memory::Memory(const SimConfig& config)
     : config_(config), devices_(static_cast<std::size_t>(config.device_count)) {}
 
 Memory::~Memory() {
-  for (const auto& entry : segments_) return_to_host(host_range_of(entry.second.range));
+  while (!segments_.empty()) free(segments_.begin()->first);
   for (const auto& entry : reservations_) return_to_host(entry.second.range);
   for (const Range range : stranded_) unmap(range);
 }
@@ -76,27 +77,38 @@ bool Memory::fits(int device, std::size_t bytes) const {
   return bytes <= config_.device_bytes - device_bytes(device);
 }
 
-Status Memory::allocate(int device, std::size_t bytes, bool pinned, unsigned flags,
-                        Address* address) {
-  if (bytes > kMaxBytes || (!pinned && !fits(device, cost_of(bytes, false))))
+Status Memory::allocate(Segment wanted, Address* address) {
+  const std::size_t bytes = wanted.range.bytes;
+  if (bytes > kMaxBytes || (!wanted.pinned && !fits(wanted.device, cost_of(wanted)))) {
     return Status::kOutOfMemory;
+  }
   Address base = 0;
   const Status status = map_anonymous(host_bytes_of(bytes), unit_of(bytes), true, &base);
   if (status != Status::kSuccess) return status;
-  *address = base + lead_of(bytes);
-  segments_[*address] = {{*address, bytes}, device, pinned, flags};
-  (pinned ? pinned_bytes_ : state_of(device).used_bytes) += cost_of(bytes, pinned);
+  *address = wanted.range.address = base + lead_of(bytes);
+  add(wanted);
   return Status::kSuccess;
+}
+
+void Memory::add(const Segment& segment) {
+  segments_[segment.range.address] = segment;
+  (segment.pinned ? pinned_bytes_ : state_of(segment.device).used_bytes) += cost_of(segment);
 }
 
 void Memory::free(Address address) {
   const auto found = segments_.find(address);
   if (found == segments_.end()) return;
   const Segment& segment = found->second;
-  (segment.pinned ? pinned_bytes_ : state_of(segment.device).used_bytes) -=
-      cost_of(segment.range.bytes, segment.pinned);
-  return_to_host(host_range_of(segment.range));
+  (segment.pinned ? pinned_bytes_ : state_of(segment.device).used_bytes) -= cost_of(segment);
+  if (!segment.registered) return_to_host(host_range_of(segment.range));
   segments_.erase(found);
+}
+
+SimManagedState* Memory::managed_state(Range range) {
+  const Segment* found = holder_of(segments_, range.address);
+  if (found == nullptr || range.end() > found->range.end()) return nullptr;
+  std::optional<SimManagedState>& state = segments_.at(found->range.address).managed;
+  return state ? &*state : nullptr;
 }
 
 std::optional<Segment> Memory::segment_at(Address address) const {
@@ -267,7 +279,8 @@ bool Memory::can_reach(int device, Range range) const {
   if (range.empty()) return true;
   if (const Segment* segment = holder_of(segments_, range.address)) {
     if (range.bytes > segment->range.end() - range.address) return false;
-    return segment->pinned || device == kAnyDevice || device == segment->device ||
+    return segment->pinned || segment->managed || device == kAnyDevice ||
+           device == segment->device ||
            (devices_[static_cast<std::size_t>(device)].peers & bit_of(segment->device)) != 0;
   }
   const std::uint64_t wanted = device == kAnyDevice ? ~std::uint64_t{0} : bit_of(device);

@@ -15,12 +15,14 @@
 
 namespace strata::detail::sim {
 
-/// The result of cuMemAlloc or cuMemHostAlloc.
+/// The result of cuMemAlloc, cuMemAllocManaged, cuMemHostAlloc or cuMemHostRegister.
 struct Segment {
   Range range;
   int device = 0;  ///< The one whose context owns it.
   bool pinned = false;
   unsigned host_flags = 0;
+  bool registered = false;                   ///< The program has mapped it, and will unmap it.
+  std::optional<SimManagedState> managed{};  ///< Managed memory takes up no room on the device.
 };
 
 class Memory {
@@ -33,9 +35,14 @@ class Memory {
   Memory& operator=(const Memory&) = delete;
   ~Memory();
 
-  Status allocate(int device, std::size_t bytes, bool pinned, unsigned flags, Address* address);
+  /// `wanted` has a size and no address.
+  Status allocate(Segment wanted, Address* address);
+  /// For memory that exists already.
+  void add(const Segment& segment);
   void free(Address address);
   [[nodiscard]] std::optional<Segment> segment_at(Address address) const;
+  /// Null unless `range` lies in one managed segment.
+  SimManagedState* managed_state(Range range);
   /// Frees a context's segments and ends its peer access.
   void drop_context(int device);
   /// Lets `device` reach the segments of `peer`. False if it already could.

@@ -5,6 +5,7 @@ core_sources += files(
   'driver_events.cc',
   'driver_graphs.cc',
   'driver_kernels.cc',
+  'driver_managed.cc',
   'driver_memory.cc',
   'driver_streams.cc',
   'host_limits.cc',

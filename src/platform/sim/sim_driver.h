@@ -51,6 +51,14 @@ class SimDriver final : public Driver {
   Status free_device(Address address) override;
   Status allocate_pinned(std::size_t bytes, unsigned flags, Address* address) override;
   Status free_pinned(Address address) override;
+  Status register_host(Range range, unsigned flags) override;
+  Status unregister_host(Address address) override;
+  Status free_foreign(Address address, bool pinned, StreamHandle stream) override;
+
+  Status allocate_managed(std::size_t bytes, unsigned flags, Address* address) override;
+  Status clear_advice(Range range) override;
+  Status attach_globally(Address allocation, StreamHandle stream) override;
+  Status was_prefetched(Range range, bool* prefetched) override;
 
   Status export_memory(Address allocation, IpcHandle* handle) override;
   Status open_memory(const IpcHandle& handle, Address* mapping) override;
@@ -100,6 +108,8 @@ class SimDriver final : public Driver {
   /// cuMemGetAddressRange and cuMemHostGetFlags, for whole allocations. `host_flags` is left empty
   /// for device memory.
   Status find_allocation(Address address, Range* range, std::optional<unsigned>* host_flags);
+  /// For cuMemAdvise and its kin. `use` runs under the simulator's lock.
+  Status with_managed_state(Range range, const std::function<void(SimManagedState&)>& use);
   Status begin_capture(StreamHandle stream, CaptureMode mode);
   Status end_capture(StreamHandle stream, GraphHandle* graph);
   Status destroy_graph(GraphHandle graph);

@@ -40,6 +40,13 @@ struct SimKernel {
 /// under the simulator's lock too.
 using SimKernelCode = std::function<SimKernel(const void* argument)>;
 
+/// What a program has told the driver about a managed allocation.
+struct SimManagedState {
+  bool advised = false;
+  bool attached = false;  ///< To the host or to one stream.
+  Range prefetched{};
+};
+
 // Results that only the calls outside the seam, or a misuse of capture, can give.
 inline constexpr Status kCaptureMerge{902};
 inline constexpr Status kCaptureUnmatched{903};

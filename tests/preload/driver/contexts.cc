@@ -93,7 +93,11 @@ Status cuMemGetAllocationGranularity(std::size_t* bytes, const AllocationPropert
   return status;
 }
 Status cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  *value = attribute == cuda_abi::kAttributeVirtualMemory ? 1 : 0;
+  using namespace cuda_abi;
+  const bool has =
+      attribute == kAttributeVirtualMemory || attribute == kAttributeConcurrentManagedAccess;
+  *value = attribute == kAttributeRegistersInPlace ? setting("STRATA_TEST_HUGE_PAGES", 0)
+                                                   : static_cast<int>(has);
   return Status::kSuccess;
 }
 Status cuDeviceCanAccessPeer(int* can, int device, int peer) {
@@ -128,28 +132,22 @@ Status cuCtxDestroy_v2(ContextHandle context) {
   if (context != current || machine().current_device(&device) != Status::kSuccess) {
     return Status::kInvalidContext;
   }
-  machine().pop_context();
+  cuCtxPopCurrent_v2(&current);
   destroyed_context = context;
   return machine().reset_device(device);
-}
-Status cuCtxGetCurrent(ContextHandle* context) {
-  return has_started() ? machine().current_context(context) : Status::kNotInitialized;
-}
-Status cuCtxSetCurrent(ContextHandle context) { return machine().set_current_context(context); }
-Status cuCtxPushCurrent_v2(ContextHandle context) { return machine().push_context(context); }
-Status cuCtxPopCurrent_v2(ContextHandle* context) {
-  machine().current_context(context);
-  return machine().pop_context();
 }
 Status cuCtxGetId(ContextHandle context, std::uint64_t* id) {
   if (context != nullptr && context == destroyed_context) {
     std::fputs("cuCtxGetId was given a destroyed context\n", stderr);
     std::abort();
   }
-  return machine().context_id(context, id);
+  const Status status = machine().context_id(primary_of(context), id);
+  if (primary_of(context) != context) *id = address_of(context);
+  return status;
 }
 Status cuCtxGetDevice(int* device) { return machine().current_device(device); }
 Status cuCtxSynchronize() { return machine().synchronize_context(); }
+Status cuCtxSynchronize_v2(ContextHandle /*current*/) { return cuCtxSynchronize(); }
 Status cuCtxRecordEvent(ContextHandle context, EventHandle event) {
   return machine().record_context_event(context, event);
 }
@@ -164,9 +162,6 @@ Status cuStreamCreate(StreamHandle* stream, unsigned flags) {
 Status cuStreamDestroy_v2(StreamHandle stream) { return machine().destroy_stream(stream); }
 Status cuStreamGetId(StreamHandle stream, std::uint64_t* id) {
   return machine().stream_id(stream, id);
-}
-Status cuStreamGetCtx(StreamHandle stream, ContextHandle* context) {
-  return machine().stream_context(stream, context);
 }
 Status cuStreamQuery(StreamHandle stream) { return machine().query_stream(stream); }
 Status cuStreamSynchronize(StreamHandle stream) { return machine().synchronize_stream(stream); }
@@ -189,6 +184,10 @@ Status cuStreamBeginCapture_v2(StreamHandle stream, CaptureMode mode) {
 }
 Status cuStreamBeginCapture_v2_ptsz(StreamHandle stream, CaptureMode mode) {
   return machine().begin_capture(per_thread(stream), mode);
+}
+Status cuStreamBeginRecaptureToGraph(StreamHandle stream, CaptureMode mode, GraphHandle /*graph*/,
+                                     void* /*callback*/, void* /*data*/) {
+  return machine().begin_capture(stream, mode);
 }
 Status cuStreamEndCapture(StreamHandle stream, GraphHandle* graph) {
   return machine().end_capture(stream, graph);
@@ -244,6 +243,9 @@ Status cuGraphDestroy(GraphHandle graph) { return machine().destroy_graph(graph)
 
 std::uint64_t standInHold(StreamHandle stream) { return machine().hold(stream); }
 void standInRelease(std::uint64_t hold) { machine().release(hold); }
+std::uint64_t standInStreamQuestions() {
+  return machine().calls().count({Call::kStreamId, Call::kCaptureStatus});
+}
 int standInContextsCreated(int device) { return machine().contexts_created(device); }
 void standInForbidCallsInChildren() { children_forbidden = true; }
 const char* standInViolations() {

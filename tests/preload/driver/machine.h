@@ -14,4 +14,7 @@ int driver_version();
 /// Whether cuInit has been called in this process. A fork's child cannot use its parent's CUDA.
 bool has_started();
 
+/// The primary context of a green one, and any other unchanged.
+ContextHandle primary_of(ContextHandle context);
+
 }  // namespace strata::detail

@@ -1,4 +1,4 @@
-// The stand-in's memory. Managed and stream-ordered allocations are plain device allocations.
+// The stand-in's device and pinned memory.
 #include <unistd.h>
 
 #include <cstring>
@@ -16,18 +16,11 @@ struct HandleFields {
   std::uint64_t process = 0;
 };
 
+constinit std::atomic<Address> last_registered{0};
 constinit std::mutex opens_mutex;
 std::map<Address, int>& opens() {
   static auto* const counts = new std::map<Address, int>;
   return *counts;
-}
-
-Status allocate_on_stream(Address* out, std::size_t bytes) {
-  CaptureMode mode = CaptureMode::kRelaxed;
-  machine().exchange_capture_mode(&mode);
-  const Status status = cuMemAlloc_v2(out, bytes);
-  machine().exchange_capture_mode(&mode);
-  return status;
 }
 
 }  // namespace
@@ -51,19 +44,6 @@ Status cuMemAllocPitch_v2(Address* out, std::size_t* pitch, std::size_t width, s
 Status cuMemFree_v2(Address address) {
   return has_started() ? machine().free_device(address) : Status::kNotInitialized;
 }
-Status cuMemAllocManaged(Address* out, std::size_t bytes, unsigned /*flags*/) {
-  return cuMemAlloc_v2(out, bytes);
-}
-Status cuMemAllocAsync(Address* out, std::size_t bytes, StreamHandle /*stream*/) {
-  return allocate_on_stream(out, bytes);
-}
-Status cuMemAllocAsync_ptsz(Address* out, std::size_t bytes, StreamHandle /*stream*/) {
-  return allocate_on_stream(out, bytes);
-}
-Status cuMemFreeAsync(Address address, StreamHandle /*stream*/) { return cuMemFree_v2(address); }
-Status cuMemFreeAsync_ptsz(Address address, StreamHandle /*stream*/) {
-  return cuMemFree_v2(address);
-}
 /// `shape` starts with the width and the height, and an element is a byte.
 Status cuArrayCreate_v2(void* out, const void* shape) {
   const auto* extent = static_cast<const std::size_t*>(shape);
@@ -81,6 +61,11 @@ Status cuMemAllocHost_v2(void** out, std::size_t bytes) { return cuMemHostAlloc(
 Status cuMemFreeHost(void* pointer) {
   return has_started() ? machine().free_pinned(address_of(pointer)) : Status::kNotInitialized;
 }
+Status cuMemHostRegister_v2(void* pointer, std::size_t bytes, unsigned flags) {
+  last_registered = address_of(pointer);
+  return machine().register_host({address_of(pointer), bytes}, flags);
+}
+Status cuMemHostUnregister(void* pointer) { return machine().unregister_host(address_of(pointer)); }
 Status cuMemHostGetFlags(unsigned* flags, void* pointer) {
   Range range;
   std::optional<unsigned> found;
@@ -101,6 +86,10 @@ Status cuMemGetAddressRange_v2(Address* base, std::size_t* bytes, Address addres
   return Status::kSuccess;
 }
 Status cuPointerGetAttribute(void* value, int attribute, Address address) {
+  if (attribute == 17) {  // The pool.
+    *static_cast<void**>(value) = nullptr;
+    return Status::kSuccess;
+  }
   // The buffer's id, for which its start will do, and its start and size.
   if (attribute != 7 && attribute != 11 && attribute != 12) return Status::kNotSupported;
   auto* number = static_cast<std::size_t*>(value);
@@ -144,6 +133,13 @@ Status cuMemCreate(PagesHandle* out, std::size_t bytes, const AllocationProperti
                    std::uint64_t /*flags*/) {
   return machine().create_pages(properties->location.id, bytes, out);
 }
+Status cuMemRetainAllocationHandle(PagesHandle* /*out*/, void* pointer) {
+  Range range;
+  std::optional<unsigned> flags;
+  const bool is_segment =
+      machine().find_allocation(address_of(pointer), &range, &flags) == Status::kSuccess;
+  return is_segment ? Status::kInvalidValue : Status::kSuccess;
+}
 Status cuMemRelease(PagesHandle pages) { return machine().release_pages(pages); }
 Status cuMemMap(Address address, std::size_t bytes, std::size_t /*offset*/, PagesHandle pages,
                 std::uint64_t /*flags*/) {
@@ -166,6 +162,7 @@ Status cuMemcpyAsync(Address to, Address from, std::size_t bytes, StreamHandle s
 }
 
 std::size_t standInDeviceBytes(int device) { return machine().device_bytes_in_use(device); }
+bool standInWasLastRegistered(Address address) { return last_registered == address; }
 std::size_t standInPinnedBytes() { return machine().pinned_bytes_in_use(); }
 bool standInCanReach(int device, Address address) {
   return machine().can_reach(device, {address, 1});

@@ -3,7 +3,10 @@ stand_in_map = meson.current_source_dir() / 'exports.map'
 stand_in_driver = shared_library(
   'cuda',
   'contexts.cc',
+  'green_contexts.cc',
+  'managed.cc',
   'memory.cc',
+  'pools.cc',
   'resolver.cc',
   'unsupported.cc',
   include_directories: test_includes,

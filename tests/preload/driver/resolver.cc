@@ -23,6 +23,8 @@ struct Version {
   std::string_view symbol;
   int since;
   void* address;
+
+  [[nodiscard]] bool is_per_thread() const { return symbol.find("_pt") != std::string_view::npos; }
 };
 
 /// Stands for the signatures that came before and after those that Strata knows.
@@ -46,9 +48,8 @@ extern "C" Status cuGetProcAddress(const char* name, void** function, int versio
   for (const Version& entry : kVersions) {
     if (entry.symbol.substr(0, entry.symbol.find('_')) != name) continue;
     known = true;
-    const bool ptsz = entry.symbol.ends_with("_ptsz");
-    if (entry.since > version || (ptsz && !per_thread)) continue;
-    if (best == nullptr || ptsz) best = &entry;
+    if (entry.since > version || (entry.is_per_thread() && !per_thread)) continue;
+    if (best == nullptr || (entry.is_per_thread() && !best->is_per_thread())) best = &entry;
   }
   const bool listed = best != nullptr && version < kFutureVersion;
   *function = listed ? best->address : known ? reinterpret_cast<void*>(&other_signature) : nullptr;

@@ -2,7 +2,8 @@
 //
 // Device memory is host memory and fresh segments are zero, so a test's kernel can be plain C++.
 // STRATA_TEST_DEVICE_MB and STRATA_TEST_DEVICES size the machine, and STRATA_TEST_DRIVER_VERSION
-// sets its release. Calls that the simulator cannot stand for return kNotSupported.
+// sets its release. With STRATA_TEST_HUGE_PAGES=1, Strata may pin memory that it has mapped
+// itself. Calls that the simulator cannot stand for return kNotSupported.
 #pragma once
 
 #include <cstdlib>
@@ -28,6 +29,7 @@ extern "C" {
 #define STRATA_DECLARE(symbol, ...) Status symbol(__VA_ARGS__);
 STRATA_CUDA_REQUIRED_CALLS(STRATA_DECLARE)
 STRATA_CUDA_OPTIONAL_CALLS(STRATA_DECLARE)
+STRATA_CONSULTED_CALLS(STRATA_DECLARE)
 #undef STRATA_DECLARE
 #define STRATA_DECLARE(symbol, since, parameters, arguments) Status symbol parameters;
 STRATA_INTERCEPTED_CALLS(STRATA_DECLARE)
@@ -40,12 +42,23 @@ Status cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active);
 Status cuMemHostGetFlags(unsigned* flags, void* pointer);
 Status cuStreamQuery(StreamHandle stream);
 Status cuGraphDestroy(GraphHandle graph);
+Status cuMemPoolCreate(void** pool, const void* properties);
 
 // Controls for tests.
 
 /// Stops `stream` here until standInRelease().
 std::uint64_t standInHold(StreamHandle stream);
 void standInRelease(std::uint64_t hold);
+/// A green context of the current one, with one stream. Only its stream and its place as the
+/// current context are simulated, and any use of it after standInEndGreenContext() aborts.
+ContextHandle standInGreenContext(StreamHandle* stream);
+void standInEndGreenContext(ContextHandle green);
+/// Whether the managed allocation has advice or an attachment.
+bool standInIsAdvised(Address address);
+bool standInWasLastRegistered(Address address);
+/// How often the driver was asked about a stream's id or capture.
+std::uint64_t standInStreamQuestions();
+std::uint64_t standInManagedAllocations();
 /// What the driver has handed out, whatever Strata says.
 std::size_t standInDeviceBytes(int device);
 std::size_t standInPinnedBytes();

@@ -1,4 +1,4 @@
-#include "preload/capture_watch.h"
+#include "preload/streams/capture_watch.h"
 
 #include <algorithm>
 #include <atomic>
@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "preload/intercepts.h"
+#include "preload/streams/stream_registry.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -41,6 +42,7 @@ class Mark {
   }
 
  private:
+  StreamRegistry::Pause pause_;  // Any stream may be drawn into the capture.
   std::weak_ptr<ContextStacks> stacks_;
   StreamHandle origin_;
   CaptureMode mode_;

@@ -1,0 +1,158 @@
+#include "preload/streams/default_pool.h"
+
+#include <utility>
+
+#include "preload/intercepts.h"
+
+namespace strata::detail::preload {
+namespace {
+
+int device_count() {
+  const Devices* devices = facade().router().open_devices();
+  return devices != nullptr ? std::min(devices->count(), PooledBlocks::kMostDevices) : 0;
+}
+
+bool is_on(void* pool, int attribute) {
+  int value = 0;
+  return real().cuMemPoolGetAttribute(pool, attribute, &value) == Status::kSuccess && value != 0;
+}
+
+}  // namespace
+
+DefaultPool* DefaultPool::named(void* handle) {
+  const RelaxedCapture relaxed(*facade().router().devices().driver());
+  for (int device = 0; device < device_count(); ++device) {
+    void* own = nullptr;
+    if (real().cuDeviceGetDefaultMemPool(&own, device) == Status::kSuccess && own == handle) {
+      return &of(device);
+    }
+  }
+  return nullptr;
+}
+
+std::vector<DefaultPool*> DefaultPool::in_use() {
+  std::vector<DefaultPool*> pools;
+  for (int device = 0; device < device_count(); ++device) {
+    if (of(device).handle() != nullptr) pools.push_back(&of(device));
+  }
+  return pools;
+}
+
+void DefaultPool::reconsider_all() {
+  for (int device = 0; device < device_count(); ++device) {
+    DefaultPool& pool = of(device);
+    const std::lock_guard lock(pool.mutex_);
+    pool.heap_ = nullptr;
+    pool.decided_ = false;
+  }
+}
+
+bool DefaultPool::decide(const std::shared_ptr<ContextStacks>& stacks) {
+  const StreamSafe& heap = stream_safe_of(stacks->stream_ordered());
+  if (uses(heap)) return true;
+  {
+    const std::lock_guard lock(mutex_);
+    if (decided_) return uses(heap);
+    // A device's further contexts stay with the driver, so that one heap answers for the pool.
+    const std::shared_ptr<ContextStacks> earlier = stacks_.lock();
+    if (earlier != nullptr && earlier != stacks && earlier->context().alive()) return false;
+    decided_ = true;
+    if (!can_stand_in(*stacks)) return false;
+    stacks_ = stacks;
+    any_in_use = true;
+    share_access(*stacks);
+    heap_ = &heap;
+  }
+  return true;
+}
+
+bool DefaultPool::can_stand_in(ContextStacks& stacks) {
+  // Segments die with their context, and releasing one waits for the device. The pool's do neither.
+  if (facade().settings().get()->options.leave_async_to_driver ||
+      !stacks.stream_ordered().pool().grows_in_place()) {
+    return false;
+  }
+  const int device = stacks.context().device();
+  const RelaxedCapture relaxed(stacks.context().driver());
+  void* own = nullptr;
+  void* current = nullptr;
+  if (real().cuDeviceGetDefaultMemPool(&own, device) != Status::kSuccess ||
+      real().cuDeviceGetMemPool(&current, device) != Status::kSuccess || current != own) {
+    return false;
+  }
+  // A program that rules out a kind of reuse wants the driver's exact behaviour.
+  using namespace cuda_abi;
+  for (const int reuse : {kPoolFollowsEvents, kPoolReusesFinished, kPoolAddsDependencies}) {
+    if (!is_on(own, reuse)) return false;
+  }
+  handle_ = own;
+  return true;
+}
+
+std::shared_ptr<ContextStacks> DefaultPool::stacks() {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<ContextStacks> known = stacks_.lock();
+  return known != nullptr && known->context().alive() ? known : nullptr;
+}
+
+void DefaultPool::copy_access() {
+  if (const std::shared_ptr<ContextStacks> owner = stacks()) share_access(*owner);
+}
+
+void DefaultPool::share_access(ContextStacks& stacks) {
+  const RelaxedCapture relaxed(stacks.context().driver());
+  for (int peer = 0; peer < device_count(); ++peer) {
+    cuda_abi::Location location{.id = peer};
+    int access = 0;
+    if (peer == stacks.context().device() ||
+        real().cuMemPoolGetAccess(&access, handle_, &location) != Status::kSuccess || access == 0) {
+      continue;
+    }
+    stacks.has_peers = true;
+    stream_safe_of(stacks.stream_ordered()).share_with(peer);
+  }
+}
+
+DefaultPool::Books DefaultPool::books() {
+  const BiasedLock::Guard guard(books_lock_);
+  return books_;
+}
+
+void DefaultPool::reset_high(Gauge Books::*gauge) {
+  const BiasedLock::Guard guard(books_lock_);
+  (books_.*gauge).high = (books_.*gauge).now;
+}
+
+bool DefaultPool::take_new_frees() {
+  const BiasedLock::Guard guard(books_lock_);
+  return std::exchange(has_new_frees_, false);
+}
+
+void DefaultPool::apply_threshold() {
+  const std::uint64_t threshold = threshold_;
+  if (threshold == UINT64_MAX) return;
+  const std::uint64_t spare = shrink_books_to(threshold);
+  if (threshold_is_set_) release_above(spare);
+}
+
+void DefaultPool::trim_to(std::uint64_t bytes) { release_above(shrink_books_to(bytes)); }
+
+std::uint64_t DefaultPool::shrink_books_to(std::uint64_t bytes) {
+  const BiasedLock::Guard guard(books_lock_);
+  const std::uint64_t used = books_.used.now;
+  books_.reserved.now = std::min(books_.reserved.now, std::max(bytes, pages_for(used)));
+  return bytes - std::min(bytes, used);
+}
+
+void DefaultPool::release_above(std::uint64_t spare_bytes) {
+  const std::shared_ptr<ContextStacks> owner = stacks();
+  if (owner == nullptr || spare_bytes >= owner->context().device_info().total_bytes) return;
+  Pool& heap = owner->stream_ordered().pool();
+  heap.collect({});
+  PoolUsage usage;
+  heap.add_usage(usage);
+  if (usage.releasable > spare_bytes)
+    heap.trim(Waiting::kNever, {}, usage.releasable - spare_bytes);
+}
+
+}  // namespace strata::detail::preload
