@@ -14,7 +14,7 @@ from shell import DRIVER
 from surface import BUILD, ROOT
 
 NVCC = os.environ.get("STRATA_TEST_NVCC", "")
-SIZES = [100, 200, 300, 400, 600, 1024]  # Of the blocks in solver.cu.
+SIZES = [100, 200, 300, 400, 600, 700, 800, 900, 1000, 1024]  # Of the blocks in solver.cu.
 
 
 @unittest.skipUnless(NVCC, "it needs the CUDA Toolkit")
@@ -50,4 +50,4 @@ class Renaming(unittest.TestCase):
 
     @unittest.skipUnless(Path("/dev/nvidiactl").exists(), "it needs a GPU")
     def test_on_a_gpu(self) -> None:
-        self.assertEqual(self.run_solver("launch"), "9\n")
+        self.assertEqual(self.run_solver("launch"), "81\n")
