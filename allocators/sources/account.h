@@ -16,7 +16,7 @@ class Account {
  public:
   static constexpr std::size_t kNoLimit = SIZE_MAX;
 
-  /// If set, it runs after any account's growth, perhaps under a heap's lock.
+  /// If set, it runs when any account grows to a new peak, perhaps under a heap's lock.
   static inline constinit std::atomic<void (*)() noexcept> growth_listener{nullptr};
 
   explicit Account(Place place, std::size_t limit = kNoLimit)
@@ -66,7 +66,7 @@ class Account {
     std::size_t peak = peak_reserved_.load();
     while (peak < now && !peak_reserved_.compare_exchange_weak(peak, now)) {
     }
-    if (const auto listener = growth_listener.load()) listener();
+    if (const auto listener = growth_listener.load(); listener != nullptr && peak < now) listener();
   }
   /// For a growth that its source met from a cache of its own.
   void count_reuse() { ++reuse_count_; }

@@ -93,6 +93,7 @@ Heaps heap_figures() {
   if (devices == nullptr) return heaps;
   for (int device = 0; device < devices->count(); ++device) {
     heaps.device.add(figures_of(devices->account(device)));
+    heaps.managed.add(figures_of(devices->managed_account(device)));
   }
   heaps.pinned = figures_of(Access::facade(*allocator).router().account(Place::pinned()));
   return heaps;

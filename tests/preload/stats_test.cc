@@ -30,6 +30,30 @@ TEST(Stats, SayWhoServedEachKindOfCall) {
   EXPECT_FALSE(has(summary, "cudaMallocAsync"));
 }
 
+TEST(Stats, FollowTheFlagsForStreamOrderedAndManagedMemory) {
+  const auto body = [] {
+    for (int round = 0; round < 4; ++round) {
+      Address block = 0;
+      EXPECT_OK(cuMemAllocAsync(&block, 1000, nullptr));
+      EXPECT_OK(cuMemFreeAsync(block, nullptr));
+      EXPECT_OK(cuMemAllocManaged(&block, 4 * kMiB, 1));
+      EXPECT_OK(cuMemFree_v2(block));
+    }
+  };
+  const std::string pooled = injected({"--stats"}, body);
+  EXPECT_TRUE(has(pooled, "8 to allocate, 8 to free\n"));
+  EXPECT_TRUE(has(pooled, " cudaMallocAsync: 4 pooled, 0 left to the driver\n"));
+  EXPECT_TRUE(has(pooled, " cudaMallocManaged: 4 pooled, 0 left to the driver\n"));
+  EXPECT_TRUE(
+      has(pooled, "managed: 4 pooled, hit rate 75.0%, peak live 4.00 MiB, peak reserved 4"));
+
+  const std::string left =
+      injected({"--stats", "--leave_async_to_driver", "--leave_managed_to_driver"}, body);
+  EXPECT_TRUE(has(left, " cudaMallocAsync: 0 pooled, 4 left to the driver\n"));
+  EXPECT_TRUE(has(left, " cudaMallocManaged: 0 pooled, 4 left to the driver\n"));
+  EXPECT_TRUE(has(left, "time saved: none"));
+}
+
 TEST(Stats, LeaveOutTheCallOnWhichTheRuntimeStartsUp) {
   const std::string summary = injected({"--stats"}, [] {
     std::jthread([] {
