@@ -222,14 +222,17 @@ class Contracts(unittest.TestCase):
             checks = [f"{bug}:{kind}" for kind in KINDS]
             commands[bug] = injected("--check", [PROGRAMS / "bugs", *checks])
             if bug in writes:
+                # A linked program's managed blocks have no red zone in front.
+                checks = [check for check in checks if check != "underflow:managed"]
                 linked = PROGRAMS / "bugs_linked"
                 commands[f"{bug} linked"] = ["env", "STRATA_CHECK=1", linked, *checks]
         for title, result in run_all(commands).items():
             with self.subTest(title):
                 bug = title.split()[0]
-                self.assertEqual(result.stdout.count(" passed\n"), len(KINDS), result.stderr)
+                kinds = sum(str(word).startswith(f"{bug}:") for word in commands[title])
+                self.assertEqual(result.stdout.count(" passed\n"), kinds, result.stderr)
                 found = result.stderr.count(f"strata: warning: {findings[bug]}")
-                self.assertEqual(found, 0 if bug == "none" else len(KINDS), result.stderr)
+                self.assertEqual(found, 0 if bug == "none" else kinds, result.stderr)
 
 
 if __name__ == "__main__":
