@@ -1,4 +1,5 @@
 subdir('driver')
+subdir('newest_header')
 
 # These test the dynamic linker's behaviour, which a sanitizer's own dlopen would change.
 chain = []
