@@ -30,7 +30,7 @@ inline constexpr std::size_t kStepsPerListCheck = 64;
 /// Threads that share a place report their live bytes in steps of this size. It is the error of
 /// the peak for each of them, traded for not sharing a cache line on most calls.
 inline constexpr std::int64_t kUnreportedBytes = 2 * kMiB;
-/// After this many reports with no other thread's in between, a thread reports every change again.
+/// After this many reports with no other thread's in between, a thread counts as alone again.
 inline constexpr int kReportsToBeAlone = 8;
 
 /// How long a thread may make no progress in its turn before others pass it. It is far above a

@@ -140,6 +140,61 @@ TEST(LiveCounterTest, IsExactForOneThread) {
   EXPECT_EQ(counter.totals().peak_bytes, 30U);
 }
 
+TEST(LiveCounterTest, FindsALowerPeakAfterAReset) {
+  LiveCounter counter;
+  for (const std::size_t bytes : {1000, 10, 11}) {
+    counter.add(bytes, this_thread());
+    counter.subtract(bytes, this_thread());
+    EXPECT_EQ(counter.totals().peak_bytes, bytes);
+    if (bytes == 1000) counter.reset_peak();
+  }
+}
+
+TEST(LiveCounterTest, CountsWhatAThreadDidBelowThePeakOnceAnotherComes) {
+  std::array<ThreadRecord, 2> threads;
+  auto& [first, second] = threads;
+  second.index = 1;
+  LiveCounter counter;
+  counter.add(100 * kMiB, first);
+  counter.subtract(100 * kMiB, first);
+  counter.add(70 * kMiB, first);
+  counter.add(40 * kMiB, second);
+  counter.subtract(40 * kMiB, second);
+  EXPECT_EQ(counter.totals().peak_bytes, 110 * kMiB);
+
+  counter.add(40 * kMiB, second);
+  counter.add(20 * kMiB, first);
+  counter.subtract(90 * kMiB, first);
+  EXPECT_EQ(counter.totals().peak_bytes, 130 * kMiB);
+}
+
+TEST(LiveCounterTest, ThePeakStaysCloseWhileThreadsTakeLongTurns) {
+  std::array<ThreadRecord, 3> threads;
+  for (std::size_t index = 0; index < threads.size(); ++index) threads.at(index).index = index;
+  LiveCounter counter;
+  Dice dice(2);
+  std::vector<std::size_t> blocks;
+  std::size_t live = 0;
+  std::size_t peak = 0;
+  std::size_t turn = 0;
+  for (int step = 0; step < 20000; ++step) {
+    if (dice.one_in(40)) turn = dice.below(threads.size());
+    if (dice.one_in(200)) {
+      counter.reset_peak();
+      peak = live;
+    }
+    if (dice.below(40) < blocks.size()) {
+      counter.subtract(blocks.back(), threads.at(turn));
+      live -= blocks.back();
+      blocks.pop_back();
+    } else {
+      counter.add(blocks.emplace_back(dice.size(28)), threads.at(turn));
+      peak = std::max(peak, live += blocks.back());
+    }
+    ASSERT_NEAR(counter.totals().peak_bytes, peak, threads.size() * tuning::kUnreportedBytes);
+  }
+}
+
 TEST(LiveCounterTest, WithSeveralThreadsOnlyThePeakIsOffAndByABoundedAmount) {
   // Records stand in for threads, so the seed decides how they interleave.
   std::array<ThreadRecord, 3> threads;
