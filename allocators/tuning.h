@@ -147,6 +147,8 @@ inline constexpr unsigned kBinClassBits = 3;
 /// few of the largest blocks.
 inline constexpr std::size_t kBinDivisor = 8;
 inline constexpr std::size_t kLeastBinLimit = 2 * kMiB;
+/// Most bins are empty, so finding the next one to evict from costs more than an eviction.
+inline constexpr unsigned kEvictionsPerTurn = 8;
 /// Chunks grow with the cache, so a stream that allocates little holds little. The largest is one
 /// device page, and each has room for more than the block that it is made for.
 inline constexpr std::size_t kSmallestChunk = 64 * kKiB;

@@ -155,7 +155,8 @@ class BestFit {
   [[nodiscard]] Block* find_in(Zone zone, std::size_t bytes, const FreeList& own, bool own_first,
                                unsigned depth = tuning::kHeapSearchDepth) const {
     Block* mine = own.best_fit(bytes, depth, zone);
-    if (idle_.empty() || &own == &idle_ || (own_first && mine != nullptr)) return mine;
+    if (!idle_.may_fit(bytes, zone) || &own == &idle_ || (own_first && mine != nullptr))
+      return mine;
     Block* shared = idle_.best_fit(bytes, depth, zone);
     return mine == nullptr || (shared != nullptr && shared->bytes < mine->bytes) ? shared : mine;
   }

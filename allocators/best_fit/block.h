@@ -36,7 +36,9 @@ struct alignas(kCacheLine) Block {
   Block* before = nullptr;
   Block* after = nullptr;
 
-  Block* next = nullptr;  ///< In a free block's size class, in a bin, or among the unused records.
+  /// In a free block's size class, in a bin, in a run of deferred frees or among the unused
+  /// records.
+  Block* next = nullptr;
   union {
     Block** listed_at = nullptr;  ///< For a free block: the head or the `next` that points here.
     Block* link;                  ///< Otherwise: chains a BlockTable's bucket.
@@ -53,6 +55,9 @@ struct alignas(kCacheLine) Block {
     tag_ =
         requested_or_epoch << kStateBits | (tag_ & kLargeZone) | static_cast<std::uint64_t>(state);
   }
+
+  /// Takes on the state, the zone and all else that is not a field above.
+  void set_as(const Block& other) { tag_ = other.tag_; }
 
   [[nodiscard]] Zone zone() const { return (tag_ & kLargeZone) != 0 ? Zone::kLarge : Zone::kSmall; }
   /// For a block that is on no free list.

@@ -39,10 +39,13 @@ class BlockList {
     STRATA_ASSERT(!block->is_free() && bytes > 0 && bytes < block->bytes && unused_ != nullptr);
     Block* upper = unused_;
     unused_ = upper->next;
-    *upper = *block;
-    upper->address += bytes;
-    upper->bytes -= bytes;
+    // Copying the whole record would stall on the narrower stores that it has just had.
+    upper->address = block->address + bytes;
+    upper->bytes = block->bytes - bytes;
     upper->before = block;
+    upper->after = block->after;
+    upper->free_list = nullptr;
+    upper->set_as(*block);
     upper->after->before = upper;
     block->after = upper;
     block->bytes = bytes;

@@ -5,6 +5,7 @@
 
 #include "allocators/best_fit/block.h"
 #include "allocators/tuning.h"
+#include "strata/types.h"
 
 namespace strata::detail {
 
@@ -49,7 +50,7 @@ class BlockTable {
   static constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
   [[nodiscard]] std::size_t index_of(Address address) const {
-    return ((address >> 8) * kGoldenRatio) >> shift_;
+    return (address / kMinAlignment * kGoldenRatio) >> shift_;
   }
   Block*& bucket(Address address) { return buckets_[index_of(address)]; }
 

@@ -69,6 +69,11 @@ class FreeList {
     occupied_words_ ^= std::uint64_t{word == 0} << (index / kWordBits);
   }
 
+  /// False if best_fit() is sure to find nothing, which is far quicker to tell.
+  [[nodiscard]] bool may_fit(std::size_t bytes, Zone zone) const {
+    return occupied_words_ >> (class_of(bytes, zone) / kWordBits) != 0;
+  }
+
   /// The smallest block of at least `bytes` among the first `depth` of each class that it looks at.
   [[nodiscard]] Block* best_fit(std::size_t bytes, unsigned depth, Zone zone = Zone::kSmall) const {
     const unsigned index = class_of(bytes, zone);

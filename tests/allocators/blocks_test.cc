@@ -72,6 +72,7 @@ TEST_F(FreeListTest, AgreesWithASortedMap) {
     ASSERT_EQ(list.bytes(), total);
     const std::size_t wanted = dice.size(37) * kUnit;
     const auto best = sorted.lower_bound({wanted, 0});
+    ASSERT_TRUE(best == sorted.end() || list.may_fit(wanted, Zone::kSmall));
     ASSERT_EQ(list.best_fit(wanted, UINT_MAX), best == sorted.end() ? nullptr : best->second);
   }
   std::size_t visited = 0;

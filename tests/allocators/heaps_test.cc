@@ -239,6 +239,16 @@ TEST_F(StreamCacheTest, TheBinsAreBoundedInBytes) {
   EXPECT_EQ(cache->check_invariants().bytes(BlockState::kBinned), tuning::kLeastBinLimit);
 }
 
+TEST_F(StreamCacheTest, ASizeThatHasGoneOutOfUseLeavesTheBins) {
+  const Address stale = allocate(tuning::kLargestBinned);
+  std::vector<Address> blocks(2 * tuning::kLeastBinLimit / (64 * kKiB));
+  for (Address& block : blocks) block = allocate(64 * kKiB);
+  give_back(stale);
+  for (const Address block : blocks) give_back(block);
+  const Census census = cache->check_invariants();
+  EXPECT_EQ(census.bytes(BlockState::kBinned), census.blocks(BlockState::kBinned) * 64 * kKiB);
+}
+
 TEST_F(StreamCacheTest, EmptiesItsBinsBeforeItAsksForAChunk) {
   std::vector<Address> blocks(tuning::kSmallestChunk / kKiB);
   for (Address& block : blocks) block = allocate(kKiB);

@@ -87,13 +87,13 @@ void StreamCache::coalesce(Block* block) {
 // Bins take turns, so that a size which has gone out of use cannot clog the cache.
 void StreamCache::evict_down_to(std::size_t bytes) {
   while (binned_bytes_ > bytes) {
-    next_victim_ = (next_victim_ + 1) % kBins;
-    // Emptying everything takes each bin in one go.
-    while (Block* block = pop(next_victim_)) {
-      table_.erase(table_.find(block->address));
-      coalesce(block);
-      if (bytes > 0) break;
+    Block* block = pop(next_victim_);
+    if (block == nullptr || ++evictions_ % tuning::kEvictionsPerTurn == 0) {
+      next_victim_ = (next_victim_ + 1) % kBins;
     }
+    if (block == nullptr) continue;
+    table_.erase(table_.find(block->address));
+    coalesce(block);
   }
 }
 

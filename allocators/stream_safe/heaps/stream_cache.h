@@ -83,6 +83,7 @@ class StreamCache final : public BlockOwner {
     if (block != nullptr) {
       bins_[bin] = block->next;
       binned_bytes_ -= block->bytes;
+      __builtin_prefetch(block->next, 1);  // Another core may have freed it.
     }
     return block;
   }
@@ -130,6 +131,7 @@ class StreamCache final : public BlockOwner {
   BlockTable table_;
   std::array<Block*, kBins> bins_{};
   unsigned next_victim_ = 0;
+  unsigned evictions_ = 0;
 
   StreamHeap& heap_;
   StreamFreeList* const list_;
