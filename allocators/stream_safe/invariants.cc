@@ -85,7 +85,7 @@ Census StreamCache::check_invariants() {
 }
 
 std::size_t DeferredFrees::check_invariants() {
-  const std::lock_guard lock(mutex_);
+  const BiasedLock::Guard guard(lock_);
   STRATA_INVARIANT(queues_.size() == moving_.size() + parked_.size());
   STRATA_INVARIANT(queues_.empty() == empty());
   std::size_t blocks = 0;
@@ -100,6 +100,9 @@ std::size_t DeferredFrees::check_invariants() {
         if (entry.block == nullptr) continue;
         STRATA_INVARIANT(entry.owner != nullptr && entry.block->state() == BlockState::kDeferred);
         ++blocks;
+        for (const Block* each = entry.followers; each != nullptr; each = each->next, ++blocks) {
+          STRATA_INVARIANT(each->state() == BlockState::kDeferred);
+        }
       }
     }
   }

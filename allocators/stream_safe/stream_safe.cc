@@ -33,6 +33,23 @@ void StreamSafe::do_deallocate(Address address, const Caller& caller) {
   }
 }
 
+bool StreamSafe::try_free_from_other_cache(Address address, StreamState& stream, ThreadRecord& me) {
+  PoolParts& pool = parts();
+  std::shared_ptr<BlockOwner>& cache = last_other_cache_.of(me);
+  BlockOwner::TakenBack taken;
+  if (cache != nullptr) taken = cache->try_take_back(address, me);
+  if (taken.block == nullptr) {
+    std::shared_ptr<BlockOwner> owner = pool.heap.owner_of(address);
+    if (owner == nullptr || owner == cache || owner.get() == &pool.heap) return false;
+    taken = owner->try_take_back(address, me);
+    if (taken.block == nullptr) return false;
+    cache = std::move(owner);
+  }
+  pool.account.live().subtract(taken.requested, me);
+  pool.deferred.add_behind(stream.timeline(), cache, taken.block, me);
+  return true;
+}
+
 // A block from another stream's cache has to go back there, where only that stream could have it.
 bool StreamSafe::is_reusable_at_once(const Freed& freed, const StreamState& own) {
   const BlockOwner* owner = freed.entry.owner.get();

@@ -18,12 +18,14 @@ class StreamSafe final : public Pool {
              const PoolPolicy& policy);
 
   /// The fast paths, for a stream of this pool's that is not capturing. They return null or false
-  /// for whatever they cannot do at once, bad arguments included.
+  /// for whatever they cannot do at once, bad arguments included. Frees of blocks from other
+  /// streams' caches fence the stream now and then.
   void* try_allocate(std::size_t bytes, StreamState& stream, ThreadRecord& me) {
     return Pool::try_allocate(bytes, stream.cache, &stream.free_list, me);
   }
   bool try_free(Address address, StreamState& stream, ThreadRecord& me) {
-    return Pool::try_free(address, stream.cache, &stream.free_list, me);
+    return Pool::try_free(address, stream.cache, &stream.free_list, me) ||
+           try_free_from_other_cache(address, stream, me);
   }
 
   /// The same for a raw stream, which they fence now and then.
@@ -49,9 +51,13 @@ class StreamSafe final : public Pool {
   [[nodiscard]] StreamState* own_stream(const Caller& caller) const {
     return caller.stream != nullptr && &caller.stream->pool == this ? caller.stream.get() : nullptr;
   }
+  [[gnu::noinline]] bool try_free_from_other_cache(Address address, StreamState& stream,
+                                                   ThreadRecord& me);
   bool is_reusable_at_once(const Freed& freed, const StreamState& own);
 
   StreamTable streams_;
+  /// The other stream's cache that each thread last freed a block of. It spares a search.
+  PerThread<std::shared_ptr<BlockOwner>> last_other_cache_;
   std::atomic<bool> has_grown_{false};  // Since surplus segments were last released.
 };
 

@@ -30,11 +30,21 @@ class NotingOwner final : public BlockOwner {
 
 class DeferredFreesTest : public OnSimulator {
  protected:
-  Block* defer(const Timelines& timelines, bool fence_now = false,
-               std::shared_ptr<StreamFreeList> home = nullptr) {
+  Block& new_block() {
     Block& block = blocks.emplace_back();
     block.bytes = kUnit;
     block.set(BlockState::kDeferred);
+    return block;
+  }
+  Block* defer_behind(const std::shared_ptr<Timeline>& stream,
+                      const std::shared_ptr<BlockOwner>& its_owner) {
+    Block& block = new_block();
+    deferred.add_behind(stream, its_owner, &block, this_thread());
+    return &block;
+  }
+  Block* defer(const Timelines& timelines, bool fence_now = false,
+               std::shared_ptr<StreamFreeList> home = nullptr) {
+    Block& block = new_block();
     DeferredFrees::Entry entry{.owner = owner, .block = &block, .home = std::move(home)};
     for (const auto& timeline : timelines) entry.waits.push_back(Wait::until_now(timeline));
     deferred.add(std::move(entry), fence_now);
@@ -80,6 +90,34 @@ TEST_F(DeferredFreesTest, FencesInBatchesUnlessToldToOrThereAreSeveralWaits) {
   EXPECT_EQ(calls().count(Call::kRecordEvent), 2U);
   defer({timeline, registered(new_stream())});
   EXPECT_EQ(calls().count(Call::kRecordEvent), 4U);
+}
+
+TEST_F(DeferredFreesTest, ARunOfBlocksIsCountedFencedAndPutBackAsItsBlocksWouldBe) {
+  StreamHandle stream = new_stream();
+  const auto held = hold(stream);
+  const auto timeline = registered(stream);
+  constexpr std::size_t kBatch = tuning::kDeferredBatchBytes / tuning::kLeastDeferredWeight;
+  for (std::size_t count = 0; count < 2 * kBatch + 1; ++count) defer_behind(timeline, owner);
+  EXPECT_EQ(calls().count(Call::kRecordEvent), 2U);
+  PoolUsage usage;
+  deferred.add_usage(usage);
+  EXPECT_EQ(usage.waiting_on_streams, blocks.size() * kUnit);
+  EXPECT_FALSE(deferred.collect());
+  release(held);
+  EXPECT_TRUE(deferred.collect());
+  EXPECT_EQ(owner->returned.size(), blocks.size());
+}
+
+TEST_F(DeferredFreesTest, ABlockFollowsNoneThatGoesElsewhere) {
+  const auto timeline = new_timeline();
+  const auto other_owner = std::make_shared<NotingOwner>();
+  defer({timeline}, false, std::make_shared<StreamFreeList>(new_graph_timeline()));
+  const Block* homeless = defer_behind(timeline, owner);
+  const Block* others = defer_behind(timeline, other_owner);
+  timeline->finish(timeline->close());
+  deferred.collect();
+  EXPECT_EQ(owner->returned.at(homeless), nullptr);
+  EXPECT_TRUE(other_owner->returned.contains(others));
 }
 
 TEST_F(DeferredFreesTest, QueuesThatCannotMoveDoNotHideOneThatCan) {
@@ -145,6 +183,9 @@ TEST_F(DeferredFreesTest, RandomWaitsBringEachBlockBackOnceAndNeverEarly) {
       any.finish(any.close());
     } else if (dice.one_in(3)) {
       deferred.collect(1 + dice.below(3));
+    } else if (dice.one_in(2)) {
+      const auto& stream = timelines[dice.below(timelines.size())];
+      waiting[defer_behind(stream, owner)] = {Wait::until_now(stream)};
     } else {
       Timelines chosen(1 + dice.below(3));
       for (auto& timeline : chosen) timeline = timelines[dice.below(timelines.size())];
@@ -165,6 +206,53 @@ TEST_F(DeferredFreesTest, RandomWaitsBringEachBlockBackOnceAndNeverEarly) {
 TEST_F(DeferredFreesTest, TheCheckFindsABlockThatIsNotDeferred) {
   Block* block = defer({new_timeline()});
   EXPECT_TRUE(has(complaint_if_set(deferred, block, BlockState::kLive), "kDeferred"));
+}
+
+class FreeOnAnotherStreamTest : public WithPool {
+ protected:
+  bool free_on_consumer(Address block) {
+    return device_pool->try_free(block, *consumer.stream, this_thread());
+  }
+
+  const Caller producer = caller_on(new_stream());
+  const Caller consumer = caller_on(new_stream());
+};
+
+TEST_F(FreeOnAnotherStreamTest, TakesTheFastPathAndNobodyHasTheBlockUntilThatStreamIsDone) {
+  const Caller third = caller_on(new_stream());
+  const Address neighbour = allocate_in(*device_pool, kKiB, producer);
+  const std::set<Address> freed{allocate_in(*device_pool, kKiB, producer),
+                                allocate_in(*device_pool, kKiB, producer),
+                                allocate_in(*device_pool, kKiB, third)};
+  const auto held = hold(consumer.handle);
+  calls().reset_counts();
+  for (const Address block : freed) EXPECT_TRUE(free_on_consumer(block));
+  EXPECT_EQ(calls().count(), 0U);
+  EXPECT_EQ(account.stats().live_bytes, kKiB);
+
+  device_pool->collect(consumer);
+  for (const Caller* caller : {&producer, &consumer, &third}) {
+    const Address block = allocate_in(*device_pool, kKiB, *caller);
+    EXPECT_FALSE(freed.contains(block));
+    device_pool->deallocate(block, *caller);
+  }
+  EXPECT_EQ(complaint(*device_pool), "");
+  release(held);
+  device_pool->collect(consumer);
+  EXPECT_EQ(allocate_in(*device_pool, kKiB, producer), neighbour + kKiB);
+}
+
+TEST_F(FreeOnAnotherStreamTest, LeavesBadPointersAndRecordedBlocksToTheGeneralPath) {
+  const Address freed = allocate_in(*device_pool, kKiB, producer);
+  const Address recorded = allocate_in(*device_pool, kKiB, producer);
+  const Address live = allocate_in(*device_pool, kKiB, producer);
+  ASSERT_TRUE(device_pool->record_use(recorded, new_timeline()));
+  ASSERT_TRUE(free_on_consumer(freed));
+  for (const Address address : {freed, recorded, live + kUnit, kBase}) {
+    EXPECT_FALSE(free_on_consumer(address));
+  }
+  EXPECT_TRUE(has(error_of([&] { device_pool->deallocate(freed, consumer); }), "double free"));
+  EXPECT_EQ(device_pool->live_bytes(), 2 * kKiB);
 }
 
 class RecordedUsesTest : public OnSimulator {

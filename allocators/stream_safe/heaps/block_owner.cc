@@ -5,8 +5,19 @@ namespace strata::detail {
 BlockOwner::TakenBack BlockOwner::take_back(Address address) {
   const BiasedLock::Guard guard(lock());
   Block*& link = table().find(address);
+  if (link == nullptr || !link->is_users()) fail_bad_free(address, block_at(address));
+  return take_from_table(link);
+}
+
+BlockOwner::TakenBack BlockOwner::try_take_back(Address address, ThreadRecord& me) {
+  const BiasedLock::Guard guard(lock(), me);
+  Block*& link = table().find(address);
+  if (link == nullptr || link->state() != BlockState::kLive) return {};
+  return take_from_table(link);
+}
+
+BlockOwner::TakenBack BlockOwner::take_from_table(Block*& link) {
   Block* block = link;
-  if (block == nullptr || !block->is_users()) fail_bad_free(address, block_at(address));
   const TakenBack taken{block, block->requested(), block->state() == BlockState::kLiveSlowFree};
   table().erase(link);
   block->set(BlockState::kDeferred);

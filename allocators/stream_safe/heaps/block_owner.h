@@ -36,6 +36,8 @@ class BlockOwner {
 
   /// Throws Error, and changes nothing, unless a live block starts at `address`.
   TakenBack take_back(Address address);
+  /// The same for a block that is not marked. For anything else, the result's block is null.
+  TakenBack try_take_back(Address address, ThreadRecord& me);
 
   /// Frees a block that was taken back. `user` is the stream that may still be using it, or null.
   virtual void put_back(Block* block, StreamFreeList* user) = 0;
@@ -56,6 +58,7 @@ class BlockOwner {
   virtual BlockTable& table() = 0;
 
  private:
+  TakenBack take_from_table(Block*& link);
   Block* live_block_at(Address address);
 };
 
