@@ -211,6 +211,9 @@ inline constexpr std::chrono::seconds kLongestOptionalWait{1};
 /// A wait for fences looks at the heap again this often, since another thread's free may help too.
 inline constexpr std::chrono::milliseconds kLongestBlindWait{2};
 
+/// A stream remembers having waited for this many others.
+inline constexpr std::size_t kFollowedStreams = 8;
+
 // Pinned memory.
 
 /// Segments from this size on are made of huge pages, where the kernel has them.

@@ -27,6 +27,11 @@ PinnedHost::PinnedHost(std::unique_ptr<Backing> backing, std::shared_ptr<Context
   };
 }
 
+bool PinnedHost::can_release_at_once(const Caller& caller) const {
+  if (context() == nullptr || caller.idle_context != nullptr) return true;
+  return caller.earlier_work.timeline != nullptr && context()->is_idle();  // For --defer_free.
+}
+
 void PinnedHost::make_up_for_growth() {
   std::size_t bytes = grown_bytes_.exchange(0);
   parts().heap.release_surplus(0, SIZE_MAX);
@@ -44,9 +49,10 @@ void* PinnedHost::do_allocate(const Request& request) { return allocate_for(null
 
 // Each free is fenced, since even the stream that made it cannot have the block before that.
 void PinnedHost::do_deallocate(Address address, const Caller& caller) {
-  const bool has_waited = caller.stream == nullptr && caller.earlier_work.timeline == nullptr &&
-                          (caller.idle_context != nullptr || context() == nullptr);
-  if (has_waited && grown_bytes_.load(std::memory_order_relaxed) != 0) make_up_for_growth();
+  if (caller.stream == nullptr && grown_bytes_.load(std::memory_order_relaxed) != 0 &&
+      can_release_at_once(caller)) {
+    make_up_for_growth();
+  }
   if (try_free_to(nullptr, address, caller)) return;
   put_back_when_finished(take_back(address, caller), caller, /*fence_now=*/true);
 }

@@ -21,6 +21,7 @@ class PinnedHost final : public Pool {
  private:
   void* do_allocate(const Request& request) override;
   void do_deallocate(Address address, const Caller& caller) override;
+  [[nodiscard]] bool can_release_at_once(const Caller& caller) const;
   void make_up_for_growth();
 
   const std::function<Pools()> kin_;

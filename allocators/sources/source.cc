@@ -94,6 +94,9 @@ class PinnedSource final : public DriverSource {
 };
 
 /// Makes large segments of huge pages, and leaves the rest to `small`.
+///
+/// A segment starts one page into what is registered. The driver then refuses to unregister any
+/// block, as it does for memory of its own.
 class HugePinnedSource final : public Source {
  public:
   HugePinnedSource(std::shared_ptr<Context> context, unsigned host_flags,
@@ -113,29 +116,31 @@ class HugePinnedSource final : public Source {
     try {
       if (context_->alive()) {
         const DriverScope scope(*context_);
-        check(context_->driver().unregister_host(segment), "Releasing a segment");
+        check(context_->driver().unregister_host(segment - kLead), "Releasing a segment");
       }
-      unmap_huge_pages({segment, huge.mapped()});
+      unmap_huge_pages({segment - kLead, kLead + huge.mapped()});
     } catch (const std::exception& error) {
       log(LogLevel::kVerbose, error.what());
     }
   }
 
  private:
+  static constexpr std::size_t kLead = 64 * kKiB;  // A whole page on any host.
+
   Address acquire_huge(std::size_t bytes) {
     const DriverScope scope(*context_);
     std::map<Address, std::size_t> entry{{0, bytes}};  // Nothing may throw once it is mapped.
-    const Range segment{map_huge_pages(bytes), bytes};
-    if (segment.address == 0) return 0;
-    if (context_->driver().register_host(segment, host_flags_) != Status::kSuccess) {
-      unmap_huge_pages(segment);
+    const Range whole{map_huge_pages(kLead + bytes), kLead + bytes};
+    if (whole.address == 0) return 0;
+    if (context_->driver().register_host(whole, host_flags_) != Status::kSuccess) {
+      unmap_huge_pages(whole);
       return 0;
     }
     auto node = entry.extract(0);
-    node.key() = segment.address;
+    node.key() = whole.address + kLead;
     const std::lock_guard lock(mutex_);
     sizes_.insert(std::move(node));
-    return segment.address;
+    return whole.address + kLead;
   }
 
   const std::shared_ptr<Context> context_;

@@ -74,9 +74,14 @@ Taken MissPath::from_heap(const Need& need, Way way) {
 Taken MissPath::in_usual_way(const Need& need) {
   const PoolPolicy& policy = pool_.policy;
   if (policy.releases_at_once() && !caller_.captures()) reclaim::trim(pool_, Waiting::kNever, {});
+  const bool follows_others = can_wait_on_gpu() && !own_->followed.empty();
+  const std::vector<Wait> followed = follows_others ? own_->followed.all() : std::vector<Wait>();
   HeapSearch search(pool_.heap, need);
   if (!policy.reuses()) return search.grow({.exact = true});
   if (const Taken taken = from_ready_memory(search)) return taken;
+  if (follows_others) {
+    if (const Taken taken = search.take_after_fences(caller_.handle, followed)) return taken;
+  }
 
   if (would_hoard(search)) {
     if (const Taken taken = search.take_as_last_resort()) return taken;

@@ -138,13 +138,22 @@ void Facade::deallocate_from(const Holder& holder, StreamRef stream, PlaceSet ac
   }
   Route route;
   router_.route_use(route, holder, stream, missed);
-  if (inspector != nullptr) {
-    inspector->deallocate(address, route.caller);
+  give_back(holder, route.caller);
+}
+
+void Facade::deallocate_without_waiting(void* pointer) {
+  const Holder holder = router_.holder_of(address_of(pointer));
+  if (holder.stacks == nullptr) return deallocate_from(holder, {}, kAnyPlace, nullptr);
+  give_back(holder, {.earlier_work = holder.stacks->fence_all_work()});
+}
+
+void Facade::give_back(const Holder& holder, const Caller& caller) {
+  if (Inspector* inspector = debug_.inspector()) {
+    inspector->deallocate(holder.address, caller);
   } else {
-    holder.pool->deallocate(address, route.caller);
+    holder.pool->deallocate(holder.address, caller);
   }
-  if (holder.stacks != nullptr && holder.stacks->is_managed(*holder.pool) &&
-      !route.caller.captures()) {
+  if (holder.stacks != nullptr && holder.stacks->is_managed(*holder.pool) && !caller.captures()) {
     ContextStacks& owner = *holder.stacks;
     owner.context().unless_capturing([&] { owner.managed_cache().release_surplus(); });
   }

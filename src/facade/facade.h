@@ -76,6 +76,8 @@ class Facade final : private Surroundings {
                   Missed missed = nullptr);
   /// The same, but a pointer that is no allocator's goes to the driver, if that will have it.
   void deallocate_any(void* pointer, StreamRef stream, PlaceSet accepted, Missed missed = nullptr);
+  /// For device memory. It is reused once the work that its context has now is finished.
+  void deallocate_without_waiting(void* pointer);
   void record_stream(const void* pointer, StreamRef stream);
   /// Makes a finding of a free that has been refused, by Strata or by the driver.
   void note_refused_free(void* pointer);
@@ -110,6 +112,7 @@ class Facade final : private Surroundings {
   void* allocate_from(Stack& stack, std::size_t bytes, const Route& route, StreamRef stream,
                       const Attributes& attributes);
   void deallocate_from(const Holder& holder, StreamRef stream, PlaceSet accepted, Missed missed);
+  void give_back(const Holder& holder, const Caller& caller);
   bool free_in_driver(void* pointer, StreamRef stream, PlaceSet accepted);
 
   // For the retry layer.

@@ -149,11 +149,13 @@ using HostFunction = void (*)(void*);
   X(cuGraphRetainUserObject, GraphHandle, UserObject, unsigned, unsigned)
 
 // From CUDA 12.3 an edge can carry data, and the older queries refuse a graph that has any.
-// cuCtxRecordEvent and cuStreamGetCtx_v2 came with 12.5.
+// Green contexts came with 12.4, and cuCtxRecordEvent and cuStreamGetCtx_v2 with 12.5.
 #define STRATA_CUDA_OPTIONAL_CALLS(X)                                                      \
   X(cuStreamGetCaptureInfo_v3, StreamHandle, CaptureStatus*, std::uint64_t*, GraphHandle*, \
     const NodeHandle**, const EdgeData**, std::size_t*)                                    \
   X(cuGraphNodeGetDependencies_v2, NodeHandle, NodeHandle*, EdgeData*, std::size_t*)       \
+  X(cuStreamGetGreenCtx, StreamHandle, void*)                                              \
+  X(cuCtxFromGreenCtx, ContextHandle*, void*)                                              \
   X(cuStreamGetCtx_v2, StreamHandle, ContextHandle*, void*)                                \
   X(cuCtxRecordEvent, ContextHandle, EventHandle)
 

@@ -193,9 +193,24 @@ Status CudaDriver::stream_id(StreamHandle stream, std::uint64_t* id) {
 Status CudaDriver::stream_context(StreamHandle stream, ContextHandle* context) {
   // The first version answers for a green stream with its partition, or not at all.
   void* partition = nullptr;
-  return cu_.cuStreamGetCtx_v2 != nullptr ? cu_.cuStreamGetCtx_v2(stream, context, &partition)
-                                          : cu_.cuStreamGetCtx(stream, context);
+  if (cu_.cuStreamGetCtx_v2 != nullptr) return cu_.cuStreamGetCtx_v2(stream, context, &partition);
+  if (cu_.cuStreamGetGreenCtx != nullptr) cu_.cuStreamGetGreenCtx(stream, &partition);
+  return partition != nullptr ? primary_of(partition, context)
+                              : cu_.cuStreamGetCtx(stream, context);
 }
+
+// The partition holds a reference to its primary context, so this one is neither first nor last.
+Status CudaDriver::primary_of(void* partition, ContextHandle* context) {
+  int device = 0;
+  Status status = cu_.cuCtxFromGreenCtx(context, partition);
+  if (status == Status::kSuccess) status = push_context(*context);
+  if (status != Status::kSuccess) return status;
+  status = current_device(&device);
+  pop_context();
+  if (status == Status::kSuccess) status = retain_primary_context(device, context);
+  return status == Status::kSuccess ? release_primary_context(device) : status;
+}
+
 Status CudaDriver::synchronize_stream(StreamHandle stream) {
   return cu_.cuStreamSynchronize(stream);
 }

@@ -101,6 +101,7 @@ class CudaDriver final : public Driver {
 
  private:
   [[nodiscard]] bool supports(int device, int attribute) const;
+  Status primary_of(void* partition, ContextHandle* context);
 
   cuda_abi::EntryPoints cu_;
 };

@@ -1,8 +1,9 @@
-// The intercepts that only watch: captures, peer access and the ends of contexts.
+// The intercepts that only watch: captures, events, peer access and the ends of contexts.
 #include "preload/blocks/survivors.h"
 #include "preload/intercepts.h"
 #include "preload/streams/capture_watch.h"
 #include "preload/streams/default_pool.h"
+#include "preload/streams/event_order.h"
 #include "preload/streams/stream_registry.h"
 
 namespace strata::detail::preload {
@@ -31,9 +32,8 @@ Status may_end_context(const Call& call) noexcept {
       stream_registry().remove_those_of_dead_contexts();
       // Virtual memory outlives its context, so it is released now and not at the next allocation.
       devices->drop_dead_contexts();
-      for (const auto& stacks : *earlier) {
-        if (!stacks->context().alive()) keep_survivors_of(stacks);
-      }
+      keep_survivors_of(*earlier);
+      release_behind_survivors();
       return status;
     });
     return status;
@@ -49,6 +49,14 @@ Status destroy_stream(StreamHandle stream, Status (*call)(StreamHandle)) noexcep
     stream_registry().remove(stream);
     return call(stream);
   });
+}
+
+Status after_wait(Status status, StreamHandle stream, EventHandle event) noexcept {
+  if (status == Status::kSuccess) {
+    note_join(stream);
+    note_wait(stream, event);
+  }
+  return status;
 }
 
 void share_with_current_context(ContextHandle peer) {
@@ -106,18 +114,37 @@ Status intercepts::cuStreamDestroy(StreamHandle stream) noexcept {
   return destroy_stream(stream, real().cuStreamDestroy);
 }
 
+Status intercepts::cuEventRecord(EventHandle event, StreamHandle stream) noexcept {
+  note_record(event, or_legacy(stream));
+  return real().cuEventRecord(event, stream);
+}
+
+Status intercepts::cuEventRecord_ptsz(EventHandle event, StreamHandle stream) noexcept {
+  note_record(event, or_per_thread(stream));
+  return real().cuEventRecord_ptsz(event, stream);
+}
+
+Status intercepts::cuEventRecordWithFlags(EventHandle event, StreamHandle stream,
+                                          unsigned flags) noexcept {
+  note_record(event, or_legacy(stream));
+  return real().cuEventRecordWithFlags(event, stream, flags);
+}
+
+Status intercepts::cuEventRecordWithFlags_ptsz(EventHandle event, StreamHandle stream,
+                                               unsigned flags) noexcept {
+  note_record(event, or_per_thread(stream));
+  return real().cuEventRecordWithFlags_ptsz(event, stream, flags);
+}
+
 Status intercepts::cuStreamWaitEvent(StreamHandle stream, EventHandle event,
                                      unsigned flags) noexcept {
-  const Status status = real().cuStreamWaitEvent(stream, event, flags);
-  if (status == Status::kSuccess) note_join(or_legacy(stream));
-  return status;
+  return after_wait(real().cuStreamWaitEvent(stream, event, flags), or_legacy(stream), event);
 }
 
 Status intercepts::cuStreamWaitEvent_ptsz(StreamHandle stream, EventHandle event,
                                           unsigned flags) noexcept {
-  const Status status = real().cuStreamWaitEvent_ptsz(stream, event, flags);
-  if (status == Status::kSuccess) note_join(or_per_thread(stream));
-  return status;
+  return after_wait(real().cuStreamWaitEvent_ptsz(stream, event, flags), or_per_thread(stream),
+                    event);
 }
 
 Status intercepts::cuCtxEnablePeerAccess(ContextHandle peer, unsigned flags) noexcept {
@@ -156,12 +183,24 @@ Status intercepts::cuDevicePrimaryCtxRelease_v2(int device) noexcept {
   return end_primary_context(device, real().cuDevicePrimaryCtxRelease_v2);
 }
 
+// It holds a reference to its primary context, which may be the last.
+Status intercepts::cuGreenCtxDestroy(void* partition) noexcept {
+  return may_end_context(
+      [&](const Devices::Contexts& /*earlier*/) { return real().cuGreenCtxDestroy(partition); });
+}
+
 // Other threads may still be in the stacks, so nothing is destroyed.
 Status intercepts::cuDevicePrimaryCtxRelease(int device) noexcept {
   return catching([&] {
+    Devices* devices = facade().router().open_devices();
+    if (devices == nullptr || !DefaultPool::any_is_in_use()) {
+      return real().cuDevicePrimaryCtxRelease(device);
+    }
+    const auto earlier = devices->contexts();
     const StreamRegistry::Pause pause;
     const Status status = real().cuDevicePrimaryCtxRelease(device);
     DefaultPool::reconsider_all();
+    keep_survivors_of(*earlier);
     return status;
   });
 }

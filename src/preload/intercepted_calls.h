@@ -87,6 +87,11 @@ inline constexpr int kNewestCheckedDriver = 13050;
   X(cuStreamDestroy_v2, 4000, (StreamHandle stream), (stream))                                     \
   X(cuStreamDestroy, 2000, (StreamHandle stream), (stream))                                        \
   STRATA_WITH_PTSZ(X, cuStreamSynchronize, 2000, (StreamHandle stream), (stream))                  \
+  STRATA_WITH_PTSZ(X, cuEventRecord, 2000, (EventHandle event, StreamHandle stream),               \
+                   (event, stream))                                                                \
+  STRATA_WITH_PTSZ(X, cuEventRecordWithFlags, 11010,                                               \
+                   (EventHandle event, StreamHandle stream, unsigned flags),                       \
+                   (event, stream, flags))                                                         \
   X(cuEventSynchronize, 2000, (EventHandle event), (event))                                        \
   X(cuCtxSynchronize_v2, 13000, (ContextHandle context), (context))                                \
   X(cuCtxSynchronize, 2000, (), ())                                                                \
@@ -107,6 +112,7 @@ inline constexpr int kNewestCheckedDriver = 13050;
                    (stream, address, bytes, flags))                                                \
   X(cuCtxEnablePeerAccess, 4000, (ContextHandle peer, unsigned flags), (peer, flags))              \
   X(cuCtxDestroy_v2, 4000, (ContextHandle context), (context))                                     \
+  X(cuGreenCtxDestroy, 12040, (void* partition), (partition))                                      \
   X(cuDevicePrimaryCtxReset_v2, 11000, (int device), (device))                                     \
   X(cuDevicePrimaryCtxReset, 7000, (int device), (device))                                         \
   X(cuDevicePrimaryCtxRelease_v2, 11000, (int device), (device))                                   \

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "platform/cuda_driver.h"
+#include "preload/blocks/survivors.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -77,6 +78,7 @@ Status current_failure() noexcept {
 
 bool make_room() noexcept {
   try {
+    release_behind_survivors();
     return facade().trim(std::nullopt) > 0;
   } catch (const std::exception&) {
     return false;

@@ -5,6 +5,7 @@
 #include "flags/process_options.h"
 #include "preload/blocks/block_life.h"
 #include "preload/streams/capture_watch.h"
+#include "preload/streams/default_pool.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -62,6 +63,13 @@ Status free(void* pointer, PlaceSet accepted, const std::function<Status()>& cal
   return catching([&] {
     return free_block(pointer, pooled_blocks().remove(address_of(pointer)), {}, accepted, call);
   });
+}
+
+/// Programs add this to the free memory themselves.
+std::size_t unused_in_default_pool(int device) {
+  if (device >= PooledBlocks::kMostDevices) return 0;
+  const DefaultPool::Books books = DefaultPool::of(device).books();
+  return books.reserved.now - books.used.now;
 }
 
 /// Managed pages that were last used on the device stay there, and nothing tells which those are.
@@ -150,8 +158,9 @@ Status intercepts::cuMemGetInfo_v2(std::size_t* free, std::size_t* total) noexce
       if (release_idle_managed_memory(*device)) real().cuMemGetInfo_v2(free, total);
       // Programs size their pools from this, so it also keeps within --gpu_memory_limit_mb.
       const Place place = Place::gpu(*device);
-      *free = std::min(*free, facade().router().account(place).room()) +
-              facade().releasable_bytes(place);
+      const std::size_t cached = facade().releasable_bytes(place);
+      *free = std::min(*free, facade().router().account(place).room()) + cached -
+              std::min(cached, unused_in_default_pool(*device));
     }
     return status;
   });

@@ -13,6 +13,7 @@ intercepts = static_library(
   'sharing_intercepts.cc',
   'streams/capture_watch.cc',
   'streams/default_pool.cc',
+  'streams/event_order.cc',
   'streams/ordered_intercepts.cc',
   'streams/pool_intercepts.cc',
   'streams/stream_registry.cc',

@@ -58,6 +58,67 @@ TEST(InjectedPool, AStreamHasItsFreedBlockAgainAndAnotherOnlyOnceItIsDone) {
   });
 }
 
+/// Passes `bytes` from one stream to another and back while the GPU stands still.
+void hand_back_and_forth(std::size_t bytes, int rounds, bool tells_the_way_back) {
+  const std::array streams{new_stream(), new_stream()};
+  EventHandle event = nullptr;
+  EXPECT_OK(cuEventCreate(&event, 0));
+  const auto order = [&](StreamHandle first, StreamHandle second) {
+    EXPECT_OK(cuEventRecord(event, first));
+    EXPECT_OK(cuStreamWaitEvent(second, event, 0));
+  };
+  const std::uint64_t hold = standInHold(streams[0]);
+  for (int round = 0; round < rounds; ++round) {
+    const Address block = ordered_block(bytes, streams[0]);
+    EXPECT_OK(cuMemsetD8Async(block, 1, 4096, streams[0]));
+    order(streams[0], streams[1]);
+    EXPECT_OK(cuMemsetD8Async(block, 2, 4096, streams[1]));
+    EXPECT_OK(cuMemFreeAsync(block, streams[1]));
+    if (tells_the_way_back) order(streams[1], streams[0]);
+  }
+  standInRelease(hold);
+}
+
+TEST(InjectedPool, AStreamThatHasWaitedForAFreeGetsItsBlock) {
+  with_each_driver([] {
+    hand_back_and_forth(64 * kMiB, 50, true);
+    EXPECT_EQ(standInDeviceBytes(0), 64 * kMiB);
+  });
+}
+
+TEST(InjectedPool, WhatRunningAheadTookGoesBackAtTheNextWait) {
+  with_each_driver([] {
+    hand_back_and_forth(64 * kMiB, 50, false);
+    EXPECT_GE(standInDeviceBytes(0), 50 * 64 * kMiB);
+    EXPECT_OK(cuCtxSynchronize());
+    EXPECT_LE(standInDeviceBytes(0), 3 * 64 * kMiB);
+  });
+}
+
+TEST(InjectedPool, APlainFreeOfItsBlockDoesNotWaitAndTheBlockDoes) {
+  with_each_driver([] {
+    StreamHandle stream = new_stream();
+    const Address block = ordered_block(8 * kMiB, stream);
+    const std::uint64_t hold = standInHold(stream);  // A wait for it is a violation.
+    EXPECT_OK(cuMemFree_v2(block));
+    EXPECT_NE(ordered_block(8 * kMiB, new_stream()), block);
+    standInRelease(hold);
+    EXPECT_EQ(ordered_block(8 * kMiB, new_stream()), block);
+  });
+}
+
+TEST(InjectedPool, WhatItReservesIsNotCountedAsFreeToo) {
+  injected({}, [] {
+    set_attribute(kPoolReleaseThreshold, UINT64_MAX);
+    EXPECT_OK(cuMemFreeAsync(ordered_block(3 * kGiB, nullptr), nullptr));
+    EXPECT_OK(cuCtxSynchronize());
+    std::size_t free = 0;
+    std::size_t total = 0;
+    EXPECT_OK(cuMemGetInfo_v2(&free, &total));
+    EXPECT_EQ(free + attribute(kPoolReserved), total);
+  });
+}
+
 TEST(InjectedPool, AWarmPairAsksTheDriverNothingUnlessTheDriverIsUnknown) {
   const auto questions = [] {
     StreamHandle stream = new_stream();
@@ -265,6 +326,7 @@ TEST(InjectedPool, ItsBlocksOutliveAResetAndTheCacheDoesNot) {
     EXPECT_OK(cuMemsetD8Async(second, 6, 4096, stream));
     EXPECT_OK(cuMemFreeAsync(first, stream));
     EXPECT_TRUE(standInCanReach(0, second));
+    EXPECT_OK(cuStreamSynchronize(stream));
     EXPECT_OK(cuMemFree_v2(second));
     EXPECT_EQ(standInDeviceBytes(0), 0U);
     EXPECT_EQ(attribute(kPoolUsed), 0U);
@@ -274,6 +336,40 @@ TEST(InjectedPool, ItsBlocksOutliveAResetAndTheCacheDoesNot) {
   };
   with_each_driver(body);
   injected({"--check"}, body, kKnownDriver);
+}
+
+TEST(InjectedPool, ASurvivorsMemoryGoesBackOnceItsStreamIsDone) {
+  with_each_driver([] {
+    const Address large = ordered_block(3 * kGiB, nullptr);
+    ordered_block(4096, nullptr);
+    EXPECT_OK(cuDevicePrimaryCtxRelease(0));
+    stand_in::open_device();
+    StreamHandle stream = new_stream();
+    const std::uint64_t hold = standInHold(stream);
+    EXPECT_OK(cuMemsetD8Async(large, 1, 4096, stream));
+    EXPECT_OK(cuMemFreeAsync(large, stream));
+    EXPECT_TRUE(standInCanReach(0, large));
+    standInRelease(hold);
+    EXPECT_OK(cuStreamSynchronize(stream));
+    EXPECT_LE(standInDeviceBytes(0), 64 * kMiB);
+    EXPECT_EQ(Allocator::global().stats(Place::gpu(0)).live_bytes, 0U);
+  });
+}
+
+TEST(InjectedPool, AResetKeepsWhatAnotherDevicesStreamHasYetToFree) {
+  with_each_driver([] {
+    const Address block = ordered_block(2 * kMiB, nullptr);
+    stand_in::open_device(1);
+    StreamHandle stream = new_stream();
+    const std::uint64_t hold = standInHold(stream);
+    EXPECT_OK(cuMemcpyAsync(device_block(4096), block, 4096, stream));
+    EXPECT_OK(cuMemFreeAsync(block, stream));
+    EXPECT_OK(cuDevicePrimaryCtxReset_v2(0));
+    EXPECT_TRUE(standInCanReach(0, block));
+    standInRelease(hold);
+    EXPECT_OK(cuStreamSynchronize(stream));
+    EXPECT_EQ(standInDeviceBytes(0), 0U);
+  });
 }
 
 TEST(InjectedPool, ItsBlocksGetRedZonesAndTheQuarantine) {

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "platform/cuda_driver.h"
 #include "preload/injected.h"
 #include "strata/allocator.h"
 #include "strata/resource.h"
@@ -56,6 +57,20 @@ TEST(GreenContexts, MemoryOutlivesThePartitionInEveryMode) {
             [](StreamHandle) { return address_of(pinned_block(8 * kMiB)); });
       },
       kKnownDriver);
+}
+
+TEST(GreenContexts, TheDriverOfCuda12_4LeadsToThePrimaryContextToo) {
+  linked([] {
+    const auto resolve = CudaDriver::load();
+    CudaDriver driver([&](const char* symbol) {
+      return std::string_view(symbol) == "cuStreamGetCtx_v2" ? nullptr : resolve(symbol);
+    });
+    StreamHandle stream = nullptr;
+    standInGreenContext(&stream);
+    ContextHandle owner = nullptr;
+    EXPECT_OK(driver.stream_context(stream, &owner));
+    EXPECT_EQ(owner, stand_in::open_device());
+  });
 }
 
 TEST(GreenContexts, TheirStreamsShareTheDevicesHeap) {
@@ -124,6 +139,14 @@ TEST(PinnedGrowth, ItNeverWaitsForAnUnrelatedStreamAndTheNextFreeReleasesTheSurp
   injected({}, body);
 }
 
+TEST(PinnedGrowth, FreesThatDoNotWaitReleaseTheSurplusOnAnIdleDevice) {
+  injected({"--defer_free"}, [] {
+    for (std::size_t step = 1; step <= 20; ++step)
+      EXPECT_OK(cuMemFreeHost(pinned_block(step * 16 * kMiB)));
+    EXPECT_LE(standInPinnedBytes(), 400 * kMiB);
+  });
+}
+
 bool is_mapped(const void* page) {
   unsigned char resident = 0;
   return mincore(const_cast<void*>(page), 1, &resident) == 0;
@@ -131,34 +154,36 @@ bool is_mapped(const void* page) {
 
 // Where the kernel has no huge pages to give, this tests the driver's memory instead.
 TEST(PinnedGrowth, ALargeBlockIsZeroAndSharedWithAChildAndGoesWithATrimOrAReset) {
-  injected({},
-           [] {
-             constexpr std::size_t kBytes = 65 * kMiB + 100;
-             auto* block = static_cast<char*>(pinned_block(kBytes, 1));
-             unsigned flags = 0;
-             EXPECT_OK(cuMemHostGetFlags(&flags, block + kBytes - 1));
-             EXPECT_EQ(flags, 1U);
-             EXPECT_TRUE(is_filled_with(address_of(block), kBytes, 0));
-             if (standInWasLastRegistered(address_of(block))) {
-               if (fork() == 0) {
-                 block[kBytes / 2] = 7;
-                 _exit(0);
-               }
-               wait(nullptr);
-               EXPECT_EQ(block[kBytes / 2], 7);
-             }
-             EXPECT_OK(cuMemFreeHost(block));
-             EXPECT_OK(strata_trim());
-             EXPECT_EQ(standInPinnedBytes(), 0U);
-             EXPECT_FALSE(is_mapped(block));
+  injected(
+      {},
+      [] {
+        constexpr std::size_t kBytes = 65 * kMiB + 100;
+        auto* block = static_cast<char*>(pinned_block(kBytes, 1));
+        unsigned flags = 0;
+        EXPECT_OK(cuMemHostGetFlags(&flags, block + kBytes - 1));
+        EXPECT_EQ(flags, 1U);
+        EXPECT_TRUE(is_filled_with(address_of(block), kBytes, 0));
+        if (standInIsRegistered(address_of(block))) {
+          EXPECT_EQ(cuMemHostUnregister(block), Status::kInvalidValue);
+          EXPECT_STRNE(standInViolations(), "");
+          if (fork() == 0) {
+            block[kBytes / 2] = 7;
+            _exit(0);
+          }
+          wait(nullptr);
+          EXPECT_EQ(block[kBytes / 2], 7);
+        }
+        EXPECT_OK(cuMemFreeHost(block));
+        EXPECT_OK(strata_trim());
+        EXPECT_EQ(standInPinnedBytes(), 0U);
+        EXPECT_FALSE(is_mapped(block));
 
-             EXPECT_FALSE(
-                 standInWasLastRegistered(address_of(pinned_block(kBytes, 4))));  // Write-combined.
-             const void* lost = pinned_block(kBytes);
-             EXPECT_OK(cuDevicePrimaryCtxReset_v2(0));
-             EXPECT_FALSE(is_mapped(lost));
-           },
-           {"STRATA_TEST_HUGE_PAGES=1"});
+        EXPECT_FALSE(standInIsRegistered(address_of(pinned_block(kBytes, 4))));  // Write-combined.
+        const void* lost = pinned_block(kBytes);
+        EXPECT_OK(cuDevicePrimaryCtxReset_v2(0));
+        EXPECT_FALSE(is_mapped(lost));
+      },
+      {"STRATA_TEST_HUGE_PAGES=1"});
 }
 
 TEST(InjectedRanges, ABlockOfWholePagesStartsOnOne) {

@@ -125,6 +125,18 @@ TEST(Managed, AnAllocationNeverWaitsForAStream) {
   });
 }
 
+TEST(Managed, AFreedBlockCanNeitherBeFreedAgainNorFilled) {
+  injected({}, [] {
+    const Address block = managed_block(kMiB);
+    EXPECT_OK(cuMemFree_v2(block));
+    EXPECT_EQ(cuMemFree_v2(block), Status::kInvalidValue);
+    EXPECT_EQ(strata_free(pointer_to(block)), cudaErrorInvalidValue);
+    EXPECT_EQ(cuMemsetD8Async(block, 0, 4, nullptr), Status::kInvalidValue);
+    EXPECT_TRUE(exists(block));
+    EXPECT_NE(managed_block(kMiB), managed_block(kMiB));
+  });
+}
+
 TEST(Managed, AskingForTheFreeMemoryReleasesIdleBlocks) {
   injected({}, [] {
     const Address block = managed_block(kMiB);

@@ -161,8 +161,21 @@ Taken HeapSearch::take_after_waits(Address start) {
 }
 
 Taken HeapSearch::take_after_streams(StreamHandle stream) {
-  const Address start = choose_run_to_wait_for(
-      [](const Timeline& timeline, Epoch epoch) { return epoch <= timeline.fenced(); });
+  return order_and_take(stream, choose_run_to_wait_for([](const Timeline& timeline, Epoch epoch) {
+                          return epoch <= timeline.fenced();
+                        }));
+}
+
+Taken HeapSearch::take_after_fences(StreamHandle stream, const std::vector<Wait>& fences) {
+  const auto is_covered = [&](const Timeline& timeline, Epoch epoch) {
+    return std::ranges::any_of(fences, [&](const Wait& fence) {
+      return fence.timeline.get() == &timeline && epoch <= fence.epoch;
+    });
+  };
+  return order_and_take(stream, choose_run_to_wait_for(is_covered));
+}
+
+Taken HeapSearch::order_and_take(StreamHandle stream, Address start) {
   if (start == 0) return {};
   {
     const auto unlocked = unlock();

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "allocators/stream_safe/heaps/stream_cache.h"
+#include "allocators/stream_safe/streams/followed_streams.h"
 
 namespace strata::detail {
 
@@ -56,6 +57,10 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   StreamFreeList free_list;
   StreamCache cache;
   LastCallPace pace;
+
+  // Only injection sees the program's events, and fills these in.
+  FollowedStreams followed;
+  std::atomic<bool> has_freed_since_event{false};
 
  private:
   StreamHeap& heap_;

@@ -64,6 +64,12 @@ void ContextStacks::synchronize() {
   all_work_->finish(epoch);
 }
 
+Wait ContextStacks::fence_all_work() {
+  Wait wait = Wait::until_now(all_work_);
+  context_->unless_capturing([&] { all_work_->fence(nullptr); });
+  return wait;
+}
+
 Wait ContextStacks::wait_before_free() {
   const Epoch epoch = all_work_->now();
   bool waited = false;

@@ -25,6 +25,12 @@ class ContextStacks {
   ManagedCache& managed_cache() { return managed_cache_; }
   [[nodiscard]] bool is_managed(const Pool& pool) const { return &pool.account() == &managed_; }
 
+  /// The pool that has `address`, in a live block or not. Null if there is none.
+  Pool* holder_of(Address address) {
+    Pool* pool = stacks_.holder_of(address);
+    return pool == nullptr && managed_cache_.allocation_at(address) ? &managed().pool() : pool;
+  }
+
   [[nodiscard]] Context& context() const { return *context_; }
   [[nodiscard]] const std::shared_ptr<Context>& shared_context() const { return context_; }
   [[nodiscard]] const auto& stacks() const { return stacks_; }
@@ -36,6 +42,8 @@ class ContextStacks {
   /// What memory that is freed now with no stream has to wait for. That is nothing if this call
   /// could wait for the device itself, which an open capture or --defer_free rules out.
   Wait wait_before_free();
+  /// The same for a free that may never wait.
+  Wait fence_all_work();
 
   std::atomic<bool> is_primary{false};
   /// Other devices can use the memory, so a free with no stream waits for them too.

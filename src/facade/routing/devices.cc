@@ -129,13 +129,13 @@ std::shared_ptr<ContextStacks> Devices::bind_current() {
 
 Holder Devices::holder_of(Address address) {
   if (auto last = last_used_.of(this_thread()).lock()) {
-    Pool* pool = last->stacks().holder_of(address);
+    Pool* pool = last->holder_of(address);
     if (pool != nullptr && last->context().alive()) return {address, std::move(last), pool};
   }
   Holder holder{address, nullptr};
   const auto open = contexts();
   for (const auto& stacks : *open) {
-    Pool* pool = stacks->stacks().holder_of(address);
+    Pool* pool = stacks->holder_of(address);
     if (pool == nullptr) continue;
     if (stacks->context().alive()) return {address, stacks, pool};
     holder.died = true;

@@ -32,10 +32,16 @@ Status free_block(void* pointer, const PooledBlock& block, StreamRef stream, Pla
     count_free();
     Facade& heap = facade();
     if (heap.holds(pointer)) {
-      heap.deallocate(pointer, stream, accepted);
+      // CUDA promises that cudaFree does not wait for the device when it is given such a block.
+      if (is_ordered && accepted.gpu && stream.handle() == nullptr) {
+        heap.deallocate_without_waiting(pointer);
+      } else {
+        heap.deallocate(pointer, stream, accepted);
+      }
       return Status::kSuccess;
     }
-    if (is_ordered && accepted.gpu && free_survivor(address_of(pointer))) return Status::kSuccess;
+    if (is_ordered && accepted.gpu && free_survivor(address_of(pointer), stream.handle()))
+      return Status::kSuccess;
     heap.debug().note_free(pointer, stream);
     const Status drivers = call();
     if (drivers == Status::kInvalidValue) heap.note_refused_free(pointer);

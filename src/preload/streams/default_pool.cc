@@ -7,6 +7,8 @@
 namespace strata::detail::preload {
 namespace {
 
+constexpr std::uint64_t kLeastCache = 64 * kMiB;
+
 int device_count() {
   const Devices* devices = facade().router().open_devices();
   return devices != nullptr ? std::min(devices->count(), PooledBlocks::kMostDevices) : 0;
@@ -132,7 +134,37 @@ void DefaultPool::apply_threshold() {
   const std::uint64_t threshold = threshold_;
   if (threshold == UINT64_MAX) return;
   const std::uint64_t spare = shrink_books_to(threshold);
-  if (threshold_is_set_) release_above(spare);
+  if (threshold_is_set_) {
+    release_above(spare);
+  } else {
+    bound_cache();
+  }
+}
+
+// A host that runs ahead of several streams can make the heap far larger than the program's peak.
+void DefaultPool::bound_cache() {
+  const std::shared_ptr<ContextStacks> owner = stacks();
+  if (owner == nullptr || facade().has_direct_callers()) return;
+  const Account& account = owner->stream_ordered().pool().account();
+  if (account.reserved() <= reserved_when_bounded_) {
+    reserved_when_bounded_ = account.reserved();
+    return;
+  }
+  const Books now = books();
+  const std::uint64_t bound = now.most_ever_reserved + now.most_ever_reserved / 4 + kLeastCache;
+  if (!release_above(bound - now.used.now)) reserved_when_bounded_ = account.reserved();
+}
+
+bool DefaultPool::trim_drivers_own() {
+  const auto reserved = [&] {
+    std::uint64_t bytes = 0;
+    real().cuMemPoolGetAttribute(handle_, cuda_abi::kPoolReserved, &bytes);
+    return bytes;
+  };
+  const RelaxedCapture relaxed(*facade().router().devices().driver());
+  const std::uint64_t before = reserved();
+  return before != 0 && real().cuMemPoolTrimTo(handle_, 0) == Status::kSuccess &&
+         reserved() < before;
 }
 
 void DefaultPool::trim_to(std::uint64_t bytes) { release_above(shrink_books_to(bytes)); }
@@ -144,15 +176,16 @@ std::uint64_t DefaultPool::shrink_books_to(std::uint64_t bytes) {
   return bytes - std::min(bytes, used);
 }
 
-void DefaultPool::release_above(std::uint64_t spare_bytes) {
+bool DefaultPool::release_above(std::uint64_t spare_bytes) {
   const std::shared_ptr<ContextStacks> owner = stacks();
-  if (owner == nullptr || spare_bytes >= owner->context().device_info().total_bytes) return;
+  if (owner == nullptr || spare_bytes >= owner->context().device_info().total_bytes) return false;
   Pool& heap = owner->stream_ordered().pool();
   heap.collect({});
   PoolUsage usage;
   heap.add_usage(usage);
   if (usage.releasable > spare_bytes)
     heap.trim(Waiting::kNever, {}, usage.releasable - spare_bytes);
+  return usage.waiting_on_streams != 0 && usage.releasable + usage.waiting_on_streams > spare_bytes;
 }
 
 }  // namespace strata::detail::preload

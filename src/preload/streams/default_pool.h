@@ -2,7 +2,7 @@
 //
 // The blocks come from Strata's heap. This class decides whether they may, and keeps the figures
 // that the pool's attributes report. What the pool would give back to the driver goes back to the
-// heap's cache instead, unless the program has itself set a threshold or asked for a trim.
+// heap's cache instead, up to a bound, unless the program has set a threshold or asked for a trim.
 // Thread-safe.
 #pragma once
 
@@ -29,6 +29,7 @@ class DefaultPool {
   struct Books {
     Gauge used;
     Gauge reserved;
+    std::uint64_t most_ever_reserved = 0;
   };
 
   /// `device` is less than PooledBlocks::kMostDevices.
@@ -55,7 +56,9 @@ class DefaultPool {
   void count_allocation(std::size_t bytes, ThreadRecord& me) {
     const BiasedLock::Guard guard(books_lock_, me);
     books_.used.set(books_.used.now + bytes);
-    if (books_.used.now > books_.reserved.now) books_.reserved.set(pages_for(books_.used.now));
+    if (books_.used.now <= books_.reserved.now) return;
+    books_.reserved.set(pages_for(books_.used.now));
+    books_.most_ever_reserved = std::max(books_.most_ever_reserved, books_.reserved.now);
   }
   void count_free(std::size_t bytes, ThreadRecord& me) {
     const BiasedLock::Guard guard(books_lock_, me);
@@ -73,6 +76,8 @@ class DefaultPool {
   }
   void apply_threshold();
   void trim_to(std::uint64_t bytes);
+  /// The driver's own pool may keep memory from a time when it served the calls. False if not.
+  bool trim_drivers_own();
   /// Opens the heap to the devices that the program has opened the pool to.
   void copy_access();
 
@@ -84,7 +89,9 @@ class DefaultPool {
   void share_access(ContextStacks& stacks);
   /// Returns how much that leaves the pool beyond what is used.
   std::uint64_t shrink_books_to(std::uint64_t bytes);
-  void release_above(std::uint64_t spare_bytes);
+  /// Returns whether unfinished work keeps more than that.
+  bool release_above(std::uint64_t spare_bytes);
+  void bound_cache();
 
   static inline std::atomic<bool> any_in_use{false};
 
@@ -92,6 +99,7 @@ class DefaultPool {
   std::atomic<void*> handle_{nullptr};
   std::atomic<std::uint64_t> threshold_{0};
   std::atomic<bool> threshold_is_set_{false};
+  std::atomic<std::size_t> reserved_when_bounded_{0};
 
   BiasedLock books_lock_;
   Books books_;

@@ -1,6 +1,7 @@
 // The intercepts that allocate and free in a stream's order.
 #include "preload/blocks/block_life.h"
 #include "preload/streams/default_pool.h"
+#include "preload/streams/event_order.h"
 #include "preload/streams/stream_registry.h"
 
 namespace strata::detail::preload {
@@ -44,7 +45,16 @@ std::optional<StreamRef> outside_captures(StreamHandle stream) {
                         DefaultPool::of(device).decide(stacks);
     const std::optional<StreamRef> on = pooled ? outside_captures(stream) : std::nullopt;
     if (!on) return allocate_in_driver(out, bytes, stream, call);
-    void* pointer = facade().allocate_for_intercept(Place::gpu(device), bytes, *on, {});
+    const auto attempt = [&] {
+      return facade().allocate_for_intercept(Place::gpu(device), bytes, *on, {});
+    };
+    void* pointer = nullptr;
+    try {
+      pointer = attempt();
+    } catch (const OutOfMemory&) {
+      if (!DefaultPool::of(device).trim_drivers_own()) throw;
+      pointer = attempt();
+    }
     return hand_out_ordered(out, {address_of(pointer), bytes}, device, this_thread());
   });
 }
@@ -75,16 +85,26 @@ template <typename Call>
   });
 }
 
-[[gnu::noinline]] Status free_slowly(void* pointer, const PooledBlock& block, StreamHandle stream,
-                                     const std::function<Status()>& call) noexcept {
-  StreamRef on(stream);
-  if (block && block.kind == CallKind::kStreamOrdered) {
-    catching([&] {
-      on = outside_captures(stream).value_or(on);
-      return Status::kSuccess;
-    });
+/// Only a large block can go straight to another stream. See event_order.h.
+void note_free_on(StreamState* stream, const PooledBlock& block) {
+  if (stream != nullptr && block.range.bytes > tuning::kLargestSmall) {
+    stream->has_freed_since_event.store(true, std::memory_order_relaxed);
   }
-  return free_block(pointer, block, on, kDeviceOnly, call);
+}
+
+[[gnu::noinline]] Status free_slowly(void* pointer, const PooledBlock& block, StreamHandle stream,
+                                     const std::function<Status()>& call) {
+  if (!block || block.kind != CallKind::kStreamOrdered) {
+    return free_block(pointer, block, stream, kDeviceOnly, call);
+  }
+  StreamRef on(stream);
+  catching([&] {
+    on = outside_captures(stream).value_or(on);
+    return Status::kSuccess;
+  });
+  const Status status = free_block(pointer, block, on, kDeviceOnly, call);
+  if (status == Status::kSuccess) note_free_on(known_state_of(stream), block);
+  return status;
 }
 
 template <typename Call>
@@ -102,6 +122,7 @@ template <typename Call>
                         : facade().try_free(pointer, stream, missed))) {
       return free_slowly(pointer, block, stream, std::cref(call));
     }
+    note_free_on(missed->get(), block);
     DefaultPool::of(block.device).count_free(block.range.bytes, me);
     count_free();
     return Status::kSuccess;

@@ -2,9 +2,10 @@
 // which it gives memory back.
 #include <cstring>
 
+#include "preload/blocks/survivors.h"
 #include "preload/intercepts.h"
 #include "preload/streams/default_pool.h"
-#include "preload/streams/stream_registry.h"
+#include "preload/streams/event_order.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -73,6 +74,7 @@ Status wait_and_release(const Call& call, const List& list) noexcept {
   catching([&] {
     awaited.finish();
     for (DefaultPool* pool : DefaultPool::in_use()) pool->apply_threshold();
+    release_behind_survivors();
     return status;
   });
   return status;
@@ -81,12 +83,7 @@ Status wait_and_release(const Call& call, const List& list) noexcept {
 template <typename Call>
 Status wait_for_stream(StreamHandle stream, const Call& call) noexcept {
   return wait_and_release(call, [&](Awaited& awaited) {
-    ThreadRecord& me = this_thread();
-    if (const Registration* registration = stream_registry().find(stream, me)) {
-      awaited.add(registration->stream);
-    } else if (const StreamHold* raw = facade().router().try_resolve(stream, me)) {
-      awaited.add(**raw);
-    }
+    if (StreamState* state = known_state_of(stream)) awaited.add(*state);
   });
 }
 

@@ -122,6 +122,7 @@ Status cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active) {
 Status cuDevicePrimaryCtxRelease_v2(int device) {
   return machine().release_primary_context(device);
 }
+Status cuDevicePrimaryCtxRelease(int device) { return cuDevicePrimaryCtxRelease_v2(device); }
 Status cuDevicePrimaryCtxReset_v2(int device) { return machine().reset_device(device); }
 Status cuDevicePrimaryCtxReset(int device) { return machine().reset_device(device); }
 /// The simulator has only primary contexts, so the current one stands for a program's own.

@@ -101,6 +101,11 @@ Status cuStreamGetGreenCtx(StreamHandle stream, void* partition) {
   return Status::kSuccess;
 }
 
+Status cuCtxFromGreenCtx(ContextHandle* context, void* partition) {
+  *context = static_cast<Green*>(partition)->handle();
+  return Status::kSuccess;
+}
+
 ContextHandle standInGreenContext(StreamHandle* stream) {
   Green green;
   machine().current_context(&green.primary);

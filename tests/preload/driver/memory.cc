@@ -162,7 +162,12 @@ Status cuMemcpyAsync(Address to, Address from, std::size_t bytes, StreamHandle s
 }
 
 std::size_t standInDeviceBytes(int device) { return machine().device_bytes_in_use(device); }
-bool standInWasLastRegistered(Address address) { return last_registered == address; }
+bool standInIsRegistered(Address address) {
+  Range range;
+  std::optional<unsigned> flags;
+  machine().find_allocation(address, &range, &flags);
+  return range.address == last_registered;
+}
 std::size_t standInPinnedBytes() { return machine().pinned_bytes_in_use(); }
 bool standInCanReach(int device, Address address) {
   return machine().can_reach(device, {address, 1});

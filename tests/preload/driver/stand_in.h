@@ -55,7 +55,7 @@ ContextHandle standInGreenContext(StreamHandle* stream);
 void standInEndGreenContext(ContextHandle green);
 /// Whether the managed allocation has advice or an attachment.
 bool standInIsAdvised(Address address);
-bool standInWasLastRegistered(Address address);
+bool standInIsRegistered(Address address);
 /// How often the driver was asked about a stream's id or capture.
 std::uint64_t standInStreamQuestions();
 std::uint64_t standInManagedAllocations();
