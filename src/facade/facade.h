@@ -100,6 +100,8 @@ class Facade final : private Surroundings {
   void check_invariants();
 
   Router& router() { return router_; }
+  /// For the options that cannot change.
+  [[nodiscard]] const Options& first_options() const { return first_options_; }
   LiveSettings& settings() { return settings_; }
   DebugPath& debug() { return debug_; }
 

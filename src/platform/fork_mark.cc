@@ -7,9 +7,10 @@
 #include "base/fork_handlers.h"
 
 namespace strata::detail {
-namespace {
 
 constinit std::atomic<std::uint64_t> forks_so_far{0};
+
+namespace {
 
 [[gnu::constructor(kFirstConstructor)]] void count_forks() {
   pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; });
@@ -18,7 +19,5 @@ constinit std::atomic<std::uint64_t> forks_so_far{0};
 }  // namespace
 
 ForkMark::ForkMark() : forks_at_birth_(forks_so_far) {}
-
-bool ForkMark::inherited() const { return forks_so_far != forks_at_birth_; }
 
 }  // namespace strata::detail

@@ -21,8 +21,11 @@ Value& per_process() {
 
   Marked* known = current.load(std::memory_order_acquire);
   if (known != nullptr && !known->birth.inherited()) return known->value;
-  auto made = std::make_unique<Marked>();
-  return current.compare_exchange_strong(known, made.get()) ? made.release()->value : known->value;
+  const auto replace = [](Marked * old) __attribute__((noinline, cold))->Value& {
+    auto made = std::make_unique<Marked>();
+    return current.compare_exchange_strong(old, made.get()) ? made.release()->value : old->value;
+  };
+  return replace(known);
 }
 
 }  // namespace strata::detail

@@ -34,7 +34,7 @@ enum class Side : bool { kDevice, kHost };
   }
 }
 
-bool is_stray(Range access, Side side = Side::kDevice) {
+[[gnu::flatten]] bool is_stray(Range access, Side side = Side::kDevice) {
   PooledBlocks& blocks = pooled_blocks();
   if (access.empty() || !blocks.may_have_held(access.address)) return false;
   const PooledBlock block = blocks.around(access.address);

@@ -1,6 +1,7 @@
 # The intercepts are part of libstrata, so that a program which also links it has one heap.
 intercepts = static_library(
   'strata_intercepts',
+  'blocks/block_index.cc',
   'blocks/block_life.cc',
   'blocks/survivors.cc',
   'context_intercepts.cc',

@@ -43,6 +43,7 @@ preload_tests = executable(
   'ordering_test.cc',
   'run_command_test.cc',
   'stats_test.cc',
+  '../../src/preload/blocks/block_index.cc',
   '../../src/preload/ipc_handle.cc',
   '../support/process.cc',
   link_with: [libstrata, platform],  # Not the core, which would bring a second allocator.

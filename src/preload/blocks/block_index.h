@@ -1,14 +1,16 @@
 // Finds the block that holds an address in a fixed number of steps, however many there are.
 //
-// It is a trie over the blocks' starts, in which each node has a bitmap of its 64 children. Not
-// thread-safe.
+// Addresses are cut into regions, which a hash table finds. Each has a trie of three levels over
+// the starts of its blocks, in which a node has a bitmap of its 64 children. Only may_have_held()
+// is thread-safe.
 #pragma once
 
-#include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <deque>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -19,77 +21,76 @@ class BlockIndex {
   /// Starts are multiples of this.
   static constexpr std::size_t kGranule = 512;
 
+  /// Two words, so that it is passed in registers.
   struct Entry {
-    Address start = 0;  ///< 0 for none.
-    std::uint64_t value = 0;
+    Address start = 0;
+    std::uint64_t size_and_tag = 0;  ///< 0 for no block.
+
+    static Entry of(Range range, std::uint16_t tag) {
+      return {range.address, range.bytes << 16U | tag};
+    }
+    [[nodiscard]] bool empty() const { return size_and_tag == 0; }
+    [[nodiscard]] Range range() const { return {start, size_and_tag >> 16U}; }
+    [[nodiscard]] std::uint16_t tag() const { return static_cast<std::uint16_t>(size_and_tag); }
   };
 
-  /// Replaces what `start` had. If it throws, nothing has changed.
-  void insert(Address start, std::uint64_t value) {
-    if (spare_count_ < kLevels) add_spares();
-    Node* node = &root_;
-    for (int level = kLevels - 1; level > 0; --level) {
-      const unsigned digit = digit_of(start, level);
-      if (!node->has(digit)) {
-        node->slots[digit].child = take_spare();
-        node->present |= bit(digit);
-      }
-      node = node->slots[digit].child;
-    }
-    node->slots[digit_of(start, 0)].value = value;
-    node->present |= bit(digit_of(start, 0));
+  /// Replaces a block with the same start. If it throws, no block has changed.
+  void insert(Entry entry) {
+    const Address start = entry.start;
+    if (spare_count_ < 2) add_spares();
+    Region& region = add_region(start);
+    // The byte after the block counts as touched too, since an overrun would start there.
+    const Address end = entry.range().end();
+    const bool spills = end >> kRegionBits != start >> kRegionBits;
+    if (spills) add_spills(entry);
+    region.touch(digit_of<2>(start), spills ? 63 : digit_of<2>(end));
+    Node& leaf = child_of(child_of(region.top, digit_of<2>(start)), digit_of<1>(start));
+    leaf.slots[digit_of<0>(start)].value = entry.size_and_tag;
+    leaf.present |= bit(digit_of<0>(start));
   }
 
   Entry erase(Address start) {
-    if (!can_hold(start)) return {};
-    std::array<Node*, kLevels> path;
-    Node* node = &root_;
-    for (int level = kLevels - 1;; --level) {
-      path[level] = node;
-      if (!node->has(digit_of(start, level))) return {};
-      if (level == 0) break;
-      node = node->slots[digit_of(start, level)].child;
+    Region* region = region_of(start);
+    if (region == nullptr || start % kGranule != 0 || !region->top.has(digit_of<2>(start)))
+      return {};
+    Node& middle = *region->top.slots[digit_of<2>(start)].child;
+    if (!middle.has(digit_of<1>(start))) return {};
+    Node& leaf = *middle.slots[digit_of<1>(start)].child;
+    if (!leaf.has(digit_of<0>(start))) return {};
+    const Entry erased = entry_in(leaf, start);
+    if (remove_from(leaf, digit_of<0>(start)) && remove_from(middle, digit_of<1>(start))) {
+      region->top.present &= ~bit(digit_of<2>(start));
     }
-    const Entry erased{start, node->slots[digit_of(start, 0)].value};
-    for (int level = 0; level < kLevels; ++level) {
-      path[level]->present &= ~bit(digit_of(start, level));
-      if (path[level]->present != 0 || level == kLevels - 1) break;
-      add_spare(path[level]);
-    }
+    if (erased.range().end() >> kRegionBits != start >> kRegionBits) remove_spills(erased.range());
     return erased;
   }
 
-  /// The entry with the highest start that is not above `address`.
-  [[nodiscard]] Entry at_or_below(Address address) const {
-    address = std::min(address, kEnd - 1);
-    // The deepest node on the way down that has a lower child, in case the way ends.
-    const Node* fork = nullptr;
-    int fork_level = 0;
-    const Node* node = &root_;
-    for (int level = kLevels - 1;; --level) {
-      const unsigned digit = digit_of(address, level);
-      if ((node->present & (bit(digit) - 1)) != 0) {
-        fork = node;
-        fork_level = level;
-      }
-      if (!node->has(digit)) break;
-      if (level == 0) return {round_down(address, kGranule), node->slots[digit].value};
-      node = node->slots[digit].child;
-    }
-    return fork != nullptr ? highest_below(*fork, fork_level, address) : Entry{};
+  /// The block with the highest start that is not above `address`, if it holds the address.
+  [[nodiscard]] Entry around(Address address) const {
+    const Region* region = region_of(address);
+    if (region == nullptr) return {};
+    Entry found = at_or_below<2>(region->top, address);
+    if (found.empty()) found = region->spill;
+    return found.range().contains(address) ? found : Entry{};
   }
 
-  static bool can_hold(Address start) { return start < kEnd && start % kGranule == 0; }
+  /// False means that no block, present or erased, has had `address`.
+  [[nodiscard]] bool may_have_held(Address address) const {
+    const Region* region = region_of(address);
+    return region != nullptr &&
+           (region->touched.load(std::memory_order_relaxed) & bit(digit_of<2>(address))) != 0;
+  }
+
+  [[nodiscard]] std::vector<Entry> all() const;
 
  private:
-  static constexpr int kDigitBits = 6;
-  static constexpr int kLevels = 7;
-  static constexpr Address kEnd = Address{kGranule} << (kDigitBits * kLevels);
+  static constexpr unsigned kRegionBits = 27;
+  static constexpr std::size_t kRegionBytes = std::size_t{1} << kRegionBits;
 
   struct Node {
     union Slot {
       Node* child;
-      std::uint64_t value;  // At level 0.
+      std::uint64_t value;  // In a leaf.
     };
     std::uint64_t present = 0;
     std::array<Slot, 64> slots{};
@@ -97,45 +98,108 @@ class BlockIndex {
     [[nodiscard]] bool has(unsigned digit) const { return (present & bit(digit)) != 0; }
   };
 
-  static constexpr std::uint64_t bit(unsigned digit) { return std::uint64_t{1} << digit; }
-  static constexpr int shift_of(int level) {
-    return std::countr_zero(kGranule) + kDigitBits * level;
-  }
-  static unsigned digit_of(Address address, int level) { return address >> shift_of(level) & 63U; }
+  /// It is never removed, so it can be found with no lock.
+  struct Region {
+    Address start = 0;
+    Region* next = nullptr;  // In its bucket.
+    std::atomic<std::uint64_t> touched{0};
+    Entry spill;  // The block that reaches in from the region before.
+    Node top;
 
-  static Entry highest_below(const Node& fork, int level, Address address) {
-    Address start = round_down(address, Address{1} << shift_of(level + 1));
-    const Node* node = &fork;
-    std::uint64_t candidates = node->present & (bit(digit_of(address, level)) - 1);
-    for (;; --level) {
-      const unsigned digit = 63 - std::countl_zero(candidates);
-      start |= Address{digit} << shift_of(level);
-      if (level == 0) return {start, node->slots[digit].value};
-      node = node->slots[digit].child;
-      candidates = node->present;
+    void touch(unsigned first, unsigned last) {
+      const std::uint64_t bits = (bit(last) - bit(first)) | bit(last);
+      const std::uint64_t before = touched.load(std::memory_order_relaxed);
+      if ((before & bits) != bits) touched.store(before | bits, std::memory_order_relaxed);
+    }
+  };
+
+  static constexpr std::uint64_t bit(unsigned digit) { return std::uint64_t{1} << digit; }
+  template <unsigned kLevel>
+  static constexpr std::size_t kSlotBytes = kGranule << (6 * kLevel);
+  template <unsigned kLevel>
+  static unsigned digit_of(Address address) {
+    return address / kSlotBytes<kLevel> % 64;
+  }
+
+  static Entry entry_in(const Node& leaf, Address start) {
+    return {start, leaf.slots[digit_of<0>(start)].value};
+  }
+
+  template <unsigned kLevel>
+  static Entry at_or_below(const Node& node, Address address) {
+    const unsigned digit = digit_of<kLevel>(address);
+    std::uint64_t candidates = node.present & (bit(digit) - 1);
+    if constexpr (kLevel == 0) {
+      candidates |= node.present & bit(digit);
+    } else if (node.has(digit)) {
+      const Entry found = at_or_below<kLevel - 1>(*node.slots[digit].child, address);
+      if (!found.empty()) return found;
+    }
+    return candidates != 0
+               ? highest<kLevel>(node, candidates, round_down(address, kSlotBytes<kLevel + 1>))
+               : Entry{};
+  }
+
+  /// `start` is the node's own. No node below the top is empty.
+  template <unsigned kLevel>
+  static Entry highest(const Node& node, std::uint64_t candidates, Address start) {
+    const unsigned digit = std::bit_width(candidates) - 1;
+    start += digit * kSlotBytes<kLevel>;
+    if constexpr (kLevel == 0) {
+      return entry_in(node, start);
+    } else {
+      const Node& child = *node.slots[digit].child;
+      return highest<kLevel - 1>(child, child.present, start);
     }
   }
 
+  [[nodiscard]] Region* region_of(Address address) const {
+    Region* region = buckets_[bucket_of(address)].load(std::memory_order_acquire);
+    while (region != nullptr && region->start != round_down(address, kRegionBytes))
+      region = region->next;
+    return region;
+  }
+  Region& add_region(Address address) {
+    Region* known = region_of(address);
+    return known != nullptr ? *known : make_region(address);
+  }
+  static std::size_t bucket_of(Address address) { return (address >> kRegionBits) % kBuckets; }
+
   // Empty nodes form a list through their first slots.
-  void add_spare(Node* node) {
-    node->slots[0].child = spares_;
-    spares_ = node;
+  Node& child_of(Node& parent, unsigned digit) {
+    if (!parent.has(digit)) {
+      parent.slots[digit].child = spares_;
+      parent.present |= bit(digit);
+      spares_ = spares_->slots[0].child;
+      --spare_count_;
+    }
+    return *parent.slots[digit].child;
+  }
+  /// Returns whether that has emptied the node.
+  bool remove_from(Node& node, unsigned digit) {
+    node.present &= ~bit(digit);
+    if (node.present != 0) return false;
+    add_spare(node);
+    return true;
+  }
+  void add_spare(Node& node) {
+    node.slots[0].child = spares_;
+    spares_ = &node;
     ++spare_count_;
   }
-  Node* take_spare() {
-    Node* node = spares_;
-    spares_ = node->slots[0].child;
-    --spare_count_;
-    return node;
-  }
-  [[gnu::noinline]] void add_spares() {
-    while (spare_count_ < kLevels) add_spare(&nodes_.emplace_back());
-  }
 
-  Node root_;
+  void add_spares();
+  Region& make_region(Address address);
+  void add_spills(Entry entry);
+  void remove_spills(Range block);
+
+  static constexpr std::size_t kBuckets = 4096;
+
+  std::array<std::atomic<Region*>, kBuckets> buckets_{};
   Node* spares_ = nullptr;
   int spare_count_ = 0;
   std::deque<Node> nodes_;
+  std::deque<Region> regions_;
 };
 
 }  // namespace strata::detail::preload

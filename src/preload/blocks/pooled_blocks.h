@@ -4,7 +4,6 @@
 // can say for certain what is live. Thread-safe, and no call leaves this class under its lock.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "allocators/biased_lock.h"
@@ -28,11 +27,12 @@ class PooledBlocks {
 
   /// A block that cannot be added only goes unchecked. Returns whether it was added.
   bool add(const PooledBlock& block, ThreadRecord& me = this_thread()) noexcept {
-    if (!BlockIndex::can_hold(block.range.address)) return false;
+    if (block.range.address % BlockIndex::kGranule != 0) return false;
+    const auto tag =
+        static_cast<std::uint16_t>(static_cast<int>(block.kind) * kMostDevices + block.device);
     try {
       const BiasedLock::Guard guard(lock_, me);
-      index_.insert(block.range.address, pack(block));
-      mark_pages(block.range);
+      index_.insert(BlockIndex::Entry::of(block.range, tag));
       return true;
     } catch (const std::bad_alloc&) {
       return false;
@@ -41,68 +41,33 @@ class PooledBlocks {
 
   /// Call it before the block goes back to the heap, which may give the address out again.
   PooledBlock remove(Address start, ThreadRecord& me = this_thread()) {
-    if (!may_have_held(start)) return {};
     const BiasedLock::Guard guard(lock_, me);
-    return unpack(index_.erase(start));
+    return block_of(index_.erase(start));
   }
 
   PooledBlock around(Address address) {
-    if (!may_have_held(address)) return {};
-    const PooledBlock block = at_or_below(address);
-    return block.range.contains(address) ? block : PooledBlock{};
+    const BiasedLock::Guard guard(lock_);
+    return block_of(index_.around(address));
   }
 
   std::vector<PooledBlock> all() {
     std::vector<PooledBlock> blocks;
-    for (Address top = UINTPTR_MAX; const PooledBlock block = at_or_below(top);) {
-      blocks.push_back(block);
-      top = block.range.address - 1;
-    }
+    const BiasedLock::Guard guard(lock_);
+    for (const BlockIndex::Entry entry : index_.all()) blocks.push_back(block_of(entry));
     return blocks;
   }
 
-  /// False means that no block, live or freed, has had `address`.
-  [[nodiscard]] bool may_have_held(Address address) const {
-    const Address page = address >> kPageBits;
-    return (pages_[page / 64 % kPageWords].load(std::memory_order_relaxed) >> page % 64 & 1U) != 0;
-  }
+  /// False means that no block, live or freed, has had `address`. It takes no lock.
+  [[nodiscard]] bool may_have_held(Address address) const { return index_.may_have_held(address); }
 
  private:
-  static constexpr int kPageBits = 21;
-  static constexpr std::size_t kPageWords = 16384;  // Addresses 2 TiB apart share a bit.
-
-  static std::uint64_t pack(const PooledBlock& block) {
-    return block.range.bytes << 16U | static_cast<unsigned>(block.kind) << 8U |
-           static_cast<unsigned>(block.device);
-  }
-  static PooledBlock unpack(BlockIndex::Entry entry) {
-    return {{entry.start, entry.value >> 16U},
-            static_cast<CallKind>(entry.value >> 8U & 0xFFU),
-            static_cast<int>(entry.value & 0xFFU)};
-  }
-
-  PooledBlock at_or_below(Address address) {
-    const BiasedLock::Guard guard(lock_);
-    return unpack(index_.at_or_below(address));
-  }
-
-  /// It marks the byte after the block too, where an overrun would start.
-  void mark_pages(Range range) {
-    const Address first = range.address >> kPageBits;
-    const Address last = range.end() >> kPageBits;
-    for (Address word = first / 64; word <= last / 64; ++word) {
-      std::uint64_t bits = ~std::uint64_t{0};
-      if (word == first / 64) bits <<= first % 64;
-      if (word == last / 64) bits &= ~std::uint64_t{0} >> (63 - last % 64);
-      std::atomic<std::uint64_t>& marks = pages_[word % kPageWords];
-      const std::uint64_t before = marks.load(std::memory_order_relaxed);
-      if ((before & bits) != bits) marks.store(before | bits, std::memory_order_relaxed);
-    }
+  static PooledBlock block_of(BlockIndex::Entry entry) {
+    return {entry.range(), static_cast<CallKind>(entry.tag() / kMostDevices),
+            entry.tag() % kMostDevices};
   }
 
   BiasedLock lock_;
   BlockIndex index_;
-  std::array<std::atomic<std::uint64_t>, kPageWords> pages_{};  // Written under the lock.
 };
 
 inline PooledBlocks& pooled_blocks() { return per_process<PooledBlocks>(); }

@@ -22,12 +22,15 @@ bool is_on(void* pool, int attribute) {
 }  // namespace
 
 DefaultPool* DefaultPool::named(void* handle) {
-  const RelaxedCapture relaxed(*facade().router().devices().driver());
+  Driver& driver = *facade().router().devices().driver();
   for (int device = 0; device < device_count(); ++device) {
-    void* own = nullptr;
-    if (real().cuDeviceGetDefaultMemPool(&own, device) == Status::kSuccess && own == handle) {
-      return &of(device);
+    DefaultPool& pool = of(device);
+    if (pool.handle_ == nullptr) {
+      const RelaxedCapture relaxed(driver);
+      void* own = nullptr;
+      if (real().cuDeviceGetDefaultMemPool(&own, device) == Status::kSuccess) pool.handle_ = own;
     }
+    if (handle != nullptr && pool.handle_ == handle) return &pool;
   }
   return nullptr;
 }
@@ -35,7 +38,7 @@ DefaultPool* DefaultPool::named(void* handle) {
 std::vector<DefaultPool*> DefaultPool::in_use() {
   std::vector<DefaultPool*> pools;
   for (int device = 0; device < device_count(); ++device) {
-    if (of(device).handle() != nullptr) pools.push_back(&of(device));
+    if (of(device).has_served_) pools.push_back(&of(device));
   }
   return pools;
 }
@@ -46,6 +49,7 @@ void DefaultPool::reconsider_all() {
     const std::lock_guard lock(pool.mutex_);
     pool.heap_ = nullptr;
     pool.decided_ = false;
+    if (!pool.has_served_) pool.handle_ = nullptr;
   }
 }
 
@@ -61,6 +65,7 @@ bool DefaultPool::decide(const std::shared_ptr<ContextStacks>& stacks) {
     decided_ = true;
     if (!can_stand_in(*stacks)) return false;
     stacks_ = stacks;
+    has_served_ = true;
     any_in_use = true;
     share_access(*stacks);
     heap_ = &heap;
@@ -70,8 +75,7 @@ bool DefaultPool::decide(const std::shared_ptr<ContextStacks>& stacks) {
 
 bool DefaultPool::can_stand_in(ContextStacks& stacks) {
   // Segments die with their context, and releasing one waits for the device. The pool's do neither.
-  if (facade().settings().get()->options.leave_async_to_driver ||
-      !stacks.stream_ordered().pool().grows_in_place()) {
+  if (!stacks.stream_ordered().pool().grows_in_place()) {
     return false;
   }
   const int device = stacks.context().device();

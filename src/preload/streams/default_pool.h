@@ -97,6 +97,7 @@ class DefaultPool {
 
   std::atomic<const StreamSafe*> heap_{nullptr};
   std::atomic<void*> handle_{nullptr};
+  std::atomic<bool> has_served_{false};
   std::atomic<std::uint64_t> threshold_{0};
   std::atomic<bool> threshold_is_set_{false};
   std::atomic<std::size_t> reserved_when_bounded_{0};

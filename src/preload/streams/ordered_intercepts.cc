@@ -33,12 +33,20 @@ std::optional<StreamRef> outside_captures(StreamHandle stream) {
   return added != nullptr ? Access::stream_of(*added) : StreamRef(stream);
 }
 
+/// Spares the driver's own calls the search for their stream's context.
+bool is_surely_the_drivers(std::optional<void*> pool) {
+  return facade().first_options().leave_async_to_driver ||
+         (pool && facade().router().open_devices() != nullptr &&
+          DefaultPool::named(*pool) == nullptr);
+}
+
 /// `pool` is the one that the call names, if it names one.
 [[gnu::noinline]] Status allocate_slowly(Address* out, std::size_t bytes, StreamHandle stream,
                                          std::optional<void*> pool,
                                          const std::function<Status()>& call) noexcept {
   return catching([&] {
-    const auto stacks = out != nullptr && bytes != 0 ? stacks_of_stream(stream) : nullptr;
+    const bool may_pool = out != nullptr && bytes != 0 && !is_surely_the_drivers(pool);
+    const auto stacks = may_pool ? stacks_of_stream(stream) : nullptr;
     const int device = stacks != nullptr ? stacks->context().device() : PooledBlocks::kMostDevices;
     const bool pooled = device < PooledBlocks::kMostDevices &&
                         (!pool || DefaultPool::named(*pool) == &DefaultPool::of(device)) &&
