@@ -85,10 +85,14 @@ class BestFitResource final : public Resource {
 
  private:
   void* do_allocate(std::size_t bytes, StreamRef /*stream*/, std::size_t alignment) override {
-    return or_out_of_memory(heap_.allocate(bytes, alignment, /*reuse=*/true), bytes);
+    const auto take = [&](std::size_t size) {
+      return address_of(or_out_of_memory(heap_.allocate(size, alignment, /*reuse=*/true), bytes));
+    };
+    return upstream_.shifted().allocate(bytes, alignment, take,
+                                        [&](Address block) { heap_.deallocate(block); });
   }
   void do_deallocate(void* pointer, StreamRef /*stream*/) override {
-    heap_.deallocate(address_of(pointer));
+    heap_.deallocate(upstream_.shifted().block_of(pointer));
   }
 
   Upstream upstream_;

@@ -43,17 +43,22 @@ class PoolResource final : public Resource {
   void* do_allocate(std::size_t bytes, StreamRef stream, std::size_t alignment) override {
     const auto scope = scope_for(stream);
     const Caller caller = stream.handle() != nullptr ? streams_.resolve(stream.handle()) : Caller{};
-    return stack_->allocate({bytes, std::max(alignment, kMinAlignment), caller});
+    const auto take = [&](std::size_t size) {
+      return address_of(stack_->allocate({size, std::max(alignment, kMinAlignment), caller}));
+    };
+    return upstream_.shifted().allocate(
+        bytes, alignment, take, [&](Address block) { stack_->pool().deallocate(block, caller); });
   }
 
   void do_deallocate(void* pointer, StreamRef stream) override {
+    const Address block = upstream_.shifted().block_of(pointer);
     if (stream.handle() == nullptr) {
       synchronize();
-      stack_->pool().deallocate(address_of(pointer), {.idle_context = own_context_.get()});
+      stack_->pool().deallocate(block, {.idle_context = own_context_.get()});
       return;
     }
     const auto scope = scope_for(stream);
-    stack_->pool().deallocate(address_of(pointer), streams_.resolve_for_free(stream.handle()));
+    stack_->pool().deallocate(block, streams_.resolve_for_free(stream.handle()));
   }
 
   /// A default stream is the pool's device's, or for host memory the current device's.

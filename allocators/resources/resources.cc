@@ -1,7 +1,5 @@
 #include "allocators/resources/resources.h"
 
-#include <atomic>
-#include <map>
 #include <utility>
 
 #include "base/host_memory.h"
@@ -9,18 +7,12 @@
 #include "platform/backend.h"
 
 namespace strata {
-namespace {
-
-/// All that a user's layer has to offer. It may refuse to align further.
-constexpr std::size_t kLayerAlignment = 256;
-
-}  // namespace
 
 void* Resource::allocate(std::size_t bytes, StreamRef stream, std::size_t alignment) {
   detail::validate_alignment(alignment);
   if (bytes == 0) return nullptr;
   if (bytes > std::min(capacity(), detail::kMaxBytes)) detail::fail_out_of_memory(bytes);
-  return do_allocate(bytes, stream, std::max(alignment, kLayerAlignment));
+  return do_allocate(bytes, stream, std::max(alignment, detail::kLayerAlignment));
 }
 
 void Resource::deallocate(void* pointer, StreamRef stream) {
@@ -30,57 +22,35 @@ void Resource::deallocate(void* pointer, StreamRef stream) {
 namespace detail {
 namespace {
 
-/// Padding could cost the upstream a whole granule, so it starts only once a segment needs it.
 class ResourceSource final : public Source {
  public:
-  explicit ResourceSource(Resource& upstream) : upstream_(upstream) {}
+  ResourceSource(Resource& upstream, ShiftedSegments& shifted)
+      : upstream_(upstream), shifted_(shifted) {}
 
   Address acquire(std::size_t bytes) override {
+    void* segment = nullptr;
     try {
-      if (!pads_) {
-        void* segment = upstream_.allocate(bytes, {}, kLayerAlignment);
-        if (address_of(segment) % kMinAlignment == 0) return address_of(segment);
-        pads_ = true;
-        upstream_.deallocate(segment);
-      }
-      return acquire_padded(bytes);
+      segment = upstream_.allocate(bytes);
+      return shifted_.add({address_of(segment), bytes});
     } catch (const OutOfMemory&) {
       return 0;
+    } catch (const std::bad_alloc&) {
+      upstream_.deallocate(segment);
+      throw;
     }
   }
 
   void release(Address segment) noexcept override {
     try {
-      upstream_.deallocate(take_allocation_of(segment));
+      upstream_.deallocate(pointer_to(shifted_.remove(segment)));
     } catch (const std::exception& error) {
       log(LogLevel::kWarning, std::string("A layer's upstream refused a free. ") + error.what());
     }
   }
 
  private:
-  Address acquire_padded(std::size_t bytes) {
-    void* allocation = upstream_.allocate(bytes + kMinAlignment, {}, kLayerAlignment);
-    const Address segment = round_up(address_of(allocation), kMinAlignment);
-    try {
-      const std::lock_guard lock(mutex_);
-      padded_[segment] = allocation;
-    } catch (const std::bad_alloc&) {
-      upstream_.deallocate(allocation);
-      throw;
-    }
-    return segment;
-  }
-
-  void* take_allocation_of(Address segment) {
-    const std::lock_guard lock(mutex_);
-    const auto padded = padded_.extract(segment);
-    return padded.empty() ? pointer_to(segment) : padded.mapped();
-  }
-
   Resource& upstream_;
-  std::atomic<bool> pads_{false};
-  Mutex mutex_;
-  std::map<Address, void*> padded_;  // The upstream's pointer for each padded segment.
+  ShiftedSegments& shifted_;
 };
 
 }  // namespace
@@ -109,7 +79,8 @@ std::unique_ptr<Backing> Upstream::make_backing(std::size_t least_growth, const 
       sizes.capacity = device != nullptr ? device->device_info().total_bytes : host_memory_bytes();
     }
   }
-  return BestFit::over_segments(std::make_unique<ResourceSource>(*upstream_), account_, sizes);
+  return BestFit::over_segments(std::make_unique<ResourceSource>(*upstream_, shifted_), account_,
+                                sizes);
 }
 
 void Upstream::wait_before_unmapping() {

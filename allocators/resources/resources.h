@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "allocators/resources/shifted_segments.h"
 #include "allocators/stacks.h"
 #include "strata/resource.h"
 
@@ -45,6 +46,7 @@ class Upstream {
   void wait_before_unmapping();
 
   Resource& resource() { return *upstream_; }
+  ShiftedSegments& shifted() { return shifted_; }
   [[nodiscard]] std::size_t capacity() const {
     return std::min({account_.limit(), upstream_->capacity(), kMaxBytes});
   }
@@ -52,6 +54,7 @@ class Upstream {
  private:
   std::unique_ptr<Resource> upstream_;
   Account account_;
+  ShiftedSegments shifted_;
 };
 
 std::unique_ptr<Resource> required_upstream(std::unique_ptr<Resource> upstream);

@@ -104,7 +104,8 @@ class HugePinnedSource final : public Source {
       : context_(std::move(context)), host_flags_(host_flags), small_(std::move(small)) {}
 
   Address acquire(std::size_t bytes) override {
-    const Address segment = bytes >= tuning::kLeastHugeSegment ? acquire_huge(bytes) : 0;
+    const Address segment =
+        bytes >= tuning::kLeastHugeSegment && !driver_refuses_ ? acquire_huge(bytes) : 0;
     return segment != 0 ? segment : small_->acquire(bytes);
   }
 
@@ -132,7 +133,11 @@ class HugePinnedSource final : public Source {
     std::map<Address, std::size_t> entry{{0, bytes}};  // Nothing may throw once it is mapped.
     const Range whole{map_huge_pages(kLead + bytes), kLead + bytes};
     if (whole.address == 0) return 0;
-    if (context_->driver().register_host(whole, host_flags_) != Status::kSuccess) {
+    // The driver maps its own pinned memory whether or not that is asked for, and says so.
+    constexpr unsigned kMapped = 2;
+    const Status status = context_->driver().register_host(whole, host_flags_ | kMapped);
+    if (status != Status::kSuccess) {
+      if (status == Status::kNotSupported) driver_refuses_ = true;
       unmap_huge_pages(whole);
       return 0;
     }
@@ -146,6 +151,7 @@ class HugePinnedSource final : public Source {
   const std::shared_ptr<Context> context_;
   const unsigned host_flags_;
   const std::unique_ptr<Source> small_;
+  std::atomic<bool> driver_refuses_{false};
   Mutex mutex_;
   std::map<Address, std::size_t> sizes_;
 };

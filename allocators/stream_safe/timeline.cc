@@ -167,6 +167,25 @@ void Timeline::order_before(StreamHandle waiter, Epoch epoch) {
         "Ordering one stream behind another");
 }
 
+// The fence is claimed meanwhile, so that nobody records it again for a later epoch.
+bool Timeline::order_before_at_most(StreamHandle waiter, Epoch epoch, Epoch latest) {
+  BiasedLock::Guard guard(lock_);
+  if (epoch <= finished()) return true;
+  const auto fence = std::find_if(fences_.begin(), fences_.end(), [&](const Fence& each) {
+    return !each.recording && each.epoch >= epoch && each.epoch <= latest;
+  });
+  if (fence == fences_.end()) return false;
+  fence->recording = true;
+  EventHandle event = fence->event;
+  Status status = Status::kSuccess;
+  {
+    const BiasedLock::Unlocked unlocked(guard);
+    status = context_->driver().wait_for_event(waiter, event);
+  }
+  fence->recording = false;
+  return status == Status::kSuccess;
+}
+
 void Timeline::finish(Epoch epoch) noexcept {
   Epoch known = finished_.load();
   while (known < epoch && !finished_.compare_exchange_weak(known, epoch)) {

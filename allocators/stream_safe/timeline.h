@@ -68,6 +68,8 @@ class Timeline final : public Progress {
 
   /// Makes `waiter`'s future work wait on the GPU for `epoch`, which must be covered.
   void order_before(StreamHandle waiter, Epoch epoch);
+  /// The same, if that can be done without waiting for any work after `latest`.
+  bool order_before_at_most(StreamHandle waiter, Epoch epoch, Epoch latest);
 
   /// For waits that bypass fences: close() before the wait, and finish() its result after.
   Epoch close() { return open_.fetch_add(1); }

@@ -18,6 +18,11 @@
 
 namespace strata {
 
+namespace detail {
+/// All that a layer has to offer. It may refuse to align further.
+inline constexpr std::size_t kLayerAlignment = 256;
+}  // namespace detail
+
 /// One layer. Derive from it to add your own. Strata's are all thread-safe. best_fit(),
 /// stream_safe() and pinned_pool() let one thread at a time allocate from or free to their
 /// upstream, unless one makes no progress for a second: it may be waiting for the next.
@@ -29,9 +34,9 @@ class STRATA_API Resource {
   virtual ~Resource() = default;
 
   /// Returns null for 0 bytes. Throws OutOfMemory if the request does not fit. `alignment` is a
-  /// power of two. The blocks of Strata's sources and pools are aligned to kMinAlignment at least.
+  /// power of two. Strata's sources, and pools whose upstream does, align to kMinAlignment anyway.
   [[nodiscard]] void* allocate(std::size_t bytes, StreamRef stream = {},
-                               std::size_t alignment = kMinAlignment);
+                               std::size_t alignment = detail::kLayerAlignment);
 
   /// Ignores null. Throws Error if `pointer` is not a live block of this layer.
   void deallocate(void* pointer, StreamRef stream = {});
@@ -43,8 +48,7 @@ class STRATA_API Resource {
   [[nodiscard]] virtual std::size_t capacity() const { return SIZE_MAX; }
 
  protected:
-  /// `bytes` is not 0, and `alignment` is a power of two no less than 256. A pool asks its upstream
-  /// for 256, and aligns its own blocks further.
+  /// `bytes` is not 0, and `alignment` is a power of two no less than 256.
   virtual void* do_allocate(std::size_t bytes, StreamRef stream, std::size_t alignment) = 0;
   virtual void do_deallocate(void* pointer, StreamRef stream) = 0;
 };

@@ -104,6 +104,7 @@ using HostFunction = void (*)(void*);
   X(cuMemHostAlloc, void**, std::size_t, unsigned)                                               \
   X(cuMemFreeHost, void*)                                                                        \
   X(cuMemHostRegister_v2, void*, std::size_t, unsigned)                                          \
+  X(cuMemHostGetFlags, unsigned*, void*)                                                         \
   X(cuMemHostUnregister, void*)                                                                  \
   X(cuMemFreeAsync, Address, StreamHandle)                                                       \
   X(cuMemAllocManaged, Address*, std::size_t, unsigned)                                          \

@@ -92,8 +92,17 @@ Status CudaDriver::allocate_pinned(std::size_t bytes, unsigned flags, Address* a
   return status;
 }
 Status CudaDriver::free_pinned(Address address) { return cu_.cuMemFreeHost(pointer_to(address)); }
+// Programs ask for the flags to learn whether memory is pinned. cuda.h promises no answer here.
 Status CudaDriver::register_host(Range range, unsigned flags) {
-  return cu_.cuMemHostRegister_v2(pointer_to(range.address), range.bytes, flags);
+  const Status status = cu_.cuMemHostRegister_v2(pointer_to(range.address), range.bytes, flags);
+  if (status != Status::kSuccess) return status;
+  unsigned reported = 0;
+  if (cu_.cuMemHostGetFlags(&reported, pointer_to(range.end() - 1)) == status &&
+      reported == flags) {
+    return status;
+  }
+  unregister_host(range.address);
+  return Status::kNotSupported;
 }
 Status CudaDriver::unregister_host(Address address) {
   return cu_.cuMemHostUnregister(pointer_to(address));

@@ -105,8 +105,9 @@ class Driver {
   virtual Status allocate_device(std::size_t bytes, Address* address) = 0;  // cuMemAlloc
   virtual Status free_device(Address address) = 0;                          // cuMemFree
   virtual Status allocate_pinned(std::size_t bytes, unsigned flags, Address* address) = 0;
-  virtual Status free_pinned(Address address) = 0;                // cuMemHostAlloc, cuMemFreeHost
-  virtual Status register_host(Range range, unsigned flags) = 0;  // cuMemHostRegister
+  virtual Status free_pinned(Address address) = 0;  // cuMemHostAlloc, cuMemFreeHost
+  /// cuMemHostRegister, or kNotSupported if cuMemHostGetFlags would not then give `flags`.
+  virtual Status register_host(Range range, unsigned flags) = 0;
   virtual Status unregister_host(Address address) = 0;
   /// Frees what the program may have got from the driver itself: with cuMemFreeAsync if there is a
   /// stream, and otherwise with cuMemFreeHost or cuMemFree. Anything else is kInvalidValue.

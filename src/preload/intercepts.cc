@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "platform/cuda_driver.h"
 #include "preload/blocks/survivors.h"
+#include "preload/tally_keeper.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -62,11 +63,13 @@ Status current_failure() noexcept {
   try {
     throw;
   } catch (const OutOfMemoryWhileHolding& error) {
+    count_refusal();
     // The program sees only a code, and nobody would suspect Strata.
     static constinit std::atomic<bool> told{false};
     log(told.exchange(true) ? LogLevel::kVerbose : LogLevel::kWarning, error.what());
     return Status::kOutOfMemory;
   } catch (const Error& error) {
+    if (error.code() == static_cast<int>(Status::kOutOfMemory)) count_refusal();
     log(LogLevel::kVerbose, error.what());
     return static_cast<Status>(error.code());
   } catch (const std::bad_alloc&) {

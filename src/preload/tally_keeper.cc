@@ -180,6 +180,10 @@ void tally_keeper::count_free_without_row() noexcept {
 
 void expect_allocations() noexcept { intercepted_process = getpid(); }
 
+void count_refusal() noexcept {
+  increment([](CallCounts & row) -> auto& { return row.refused; });
+}
+
 void count_left_to_driver(CallKind kind) noexcept {
   // A stream brings its own context.
   if (ContextHandle context = nullptr;

@@ -61,6 +61,8 @@ inline void count_pooled(CallKind kind) noexcept {
 /// starts up and makes the call again.
 void count_left_to_driver(CallKind kind) noexcept;
 
+void count_refusal() noexcept;
+
 inline void count_free() noexcept {
   using namespace tally_keeper;
   if (CallCounts* row = own_row()) {

@@ -31,6 +31,8 @@ constexpr std::array<KindOfCall, kTallyKinds> kKinds{{
 std::string call_lines(const Tally& tally) {
   std::string text = "strata: calls intercepted: " + std::to_string(tally.calls.allocations()) +
                      " to allocate, " + std::to_string(tally.calls.frees) + " to free";
+  if (tally.calls.refused != 0)
+    text += ", " + std::to_string(tally.calls.refused) + " that ran out of memory";
   if (tally.processes > 1) {
     text += ", in " + std::to_string(tally.processes) + " processes whose peaks are added up";
   }
@@ -64,8 +66,10 @@ Saving estimate_saving(const Tally& tally) {
   for (std::size_t kind = 0; kind < kTallyKinds; ++kind) {
     const HeapFigures& heap = tally.heaps.*kKinds[kind].heap;
     const std::uint64_t pooled = tally.calls.pooled[kind];
+    const std::uint64_t misses = heap.allocations - heap.cache_hits;
+    // After _exit the heap's figures are older than the calls'.
     const auto hits =
-        static_cast<double>(pooled - std::min(pooled, heap.allocations - heap.cache_hits));
+        static_cast<double>(std::min(pooled - std::min(pooled, misses), heap.cache_hits));
     total.least += hits * kKinds[kind].per_hit.least;
     total.most += hits * kKinds[kind].per_hit.most;
   }

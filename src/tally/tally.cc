@@ -21,6 +21,7 @@ void CallCounts::add(const CallCounts& other) {
     left_to_driver[kind] += peek(other.left_to_driver[kind]);
   }
   frees += peek(other.frees);
+  refused += peek(other.refused);
 }
 
 void HeapFigures::add(const HeapFigures& other) {

@@ -14,6 +14,7 @@ struct CallCounts {
   std::array<std::uint64_t, kTallyKinds> pooled{};
   std::array<std::uint64_t, kTallyKinds> left_to_driver{};
   std::uint64_t frees = 0;
+  std::uint64_t refused = 0;  ///< Allocations for which a heap had no memory.
 
   [[nodiscard]] std::uint64_t allocations() const;
   /// `other` may be in use by its thread.
@@ -52,7 +53,7 @@ struct Tally {
   std::uint64_t unrecorded = 0;  ///< Processes that had no room for their figures.
 
   [[nodiscard]] bool nothing_intercepted() const {
-    return calls.allocations() == 0 && !heaps.used() && unrecorded == 0;
+    return calls.allocations() + calls.refused == 0 && !heaps.used() && unrecorded == 0;
   }
   void add(const Tally& other);
 };

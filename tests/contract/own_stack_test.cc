@@ -90,26 +90,47 @@ Layer one_thread_at_a_time(std::chrono::microseconds each_call) {
 using OwnStack = LayerTest;
 STRATA_ON_SIM_AND_GPU(OwnStack, one_variant());
 
-TEST_P(OwnStack, PoolsAlignTo512OverAnUpstreamThatAlignsTo256) {
+TEST_P(OwnStack, PoolsKeepToAnUpstreamThatAlignsTo256AndAlignFurtherIfAsked) {
   std::map<Address, std::size_t> segments;
   const auto under = [&](Layer memory) {
     return std::make_unique<BarelyAligned>(std::move(memory), segments);
   };
-  for (const Layer& pool :
-       {best_fit(under(cpu_memory())), best_fit(under(cpu_memory()), 2 * kMiB),
-        stream_safe(under(device_memory(0)), 0), pinned_pool(under(pinned_memory()), kGiB)}) {
-    std::vector<void*> blocks;
-    for (const std::size_t bytes : {std::size_t{1}, std::size_t{256}, 2 * kMiB, 3 * kMiB + 1}) {
-      const Address block = address_of(blocks.emplace_back(pool->allocate(bytes, {}, 256)));
-      EXPECT_EQ(block % 512, 0U);
-      ASSERT_NE(segments.upper_bound(block), segments.begin());
-      const auto [start, size] = *std::prev(segments.upper_bound(block));
-      EXPECT_LE(block + bytes, start + size);
+  for (const std::size_t first_alignment : {256, 4096}) {
+    for (const Layer& pool :
+         {best_fit(under(cpu_memory())), best_fit(under(cpu_memory()), 2 * kMiB),
+          stream_safe(under(device_memory(0)), 0), pinned_pool(under(pinned_memory()), kGiB)}) {
+      std::map<Address, std::size_t> blocks;
+      for (const std::size_t bytes : {2 * kMiB, std::size_t{1}, std::size_t{512}, 3 * kMiB + 1}) {
+        for (const std::size_t alignment : {first_alignment, std::size_t{512}, std::size_t{256}}) {
+          const Address block = address_of(pool->allocate(bytes, {}, alignment));
+          blocks[block] = bytes;
+          EXPECT_EQ(block % alignment, 0U);
+          ASSERT_NE(segments.upper_bound(block), segments.begin());
+          const auto [start, size] = *std::prev(segments.upper_bound(block));
+          EXPECT_LE(block + bytes, start + size);
+        }
+      }
+      Address end = 0;
+      for (const auto& [block, bytes] : blocks) {
+        EXPECT_GE(block, std::exchange(end, block + bytes));
+        pool->deallocate(detail::pointer_to(block));
+      }
+      pool->trim();
+      EXPECT_TRUE(segments.empty());
     }
-    for (void* block : blocks) pool->deallocate(block);
-    pool->trim();
-    EXPECT_TRUE(segments.empty());
   }
+}
+
+TEST_P(OwnStack, AnArenaThatAlignsTo256IsAskedOnceAndCanBeUsedWhole) {
+  std::map<Address, std::size_t> segments;
+  const Layer pool =
+      retry(best_fit(std::make_unique<BarelyAligned>(cpu_memory(), segments), 2 * kMiB), {});
+  void* whole = pool->allocate(2 * kMiB);
+  EXPECT_EQ(segments, (std::map<Address, std::size_t>{{address_of(whole), 2 * kMiB}}));
+  pool->deallocate(whole);
+
+  const Layer bare = retry(std::make_unique<BarelyAligned>(cpu_memory(), segments), {});
+  EXPECT_NO_THROW(bare->deallocate(bare->allocate(1)));
 }
 
 TEST_P(OwnStack, GetsTheFillOnNewAndReusedBlocks) {

@@ -115,6 +115,16 @@ TEST(InjectedCopies, AFreedBlockIsRefusedUntilItIsHandedOutAgain) {
   });
 }
 
+TEST(InjectedCopies, ABlockFromTheDefaultPoolIsRefusedAfterItsFreeOnlyUnderCheck) {
+  const auto touch_freed = [] {
+    const Address block = ordered_block(4 * kMiB, nullptr);
+    EXPECT_OK(cuMemFreeAsync(block, nullptr));
+    return cuMemsetD8_v2(block, 0, 64);
+  };
+  injected({}, [&] { EXPECT_EQ(touch_freed(), kPassedOn); });
+  EXPECT_EQ(run_injected({"--check"}, [&] { EXPECT_EQ(touch_freed(), kRefused); }).status, 1);
+}
+
 TEST(InjectedCopies, ARefusedFreeLeavesItsBlockChecked) {
   injected({}, [] {
     const Address block = device_block(4000);

@@ -86,6 +86,34 @@ TEST(InjectedPool, AStreamThatHasWaitedForAFreeGetsItsBlock) {
   });
 }
 
+TEST(InjectedPool, FollowingAnEventNeverWaitsForWhatCameAfterIt) {
+  with_each_driver([] {
+    StreamHandle first = new_stream();
+    StreamHandle second = new_stream();
+    EventHandle event = nullptr;
+    EXPECT_OK(cuEventCreate(&event, 0));
+    std::vector<Address> blocks(30);
+    for (Address& block : blocks) block = ordered_block(4 * kMiB, first);
+    const Address large = ordered_block(64 * kMiB, first);
+    ordered_block(512, second);
+    const auto free_and_record = [&](Address block) {
+      EXPECT_OK(cuMemFreeAsync(block, first));
+      EXPECT_OK(cuEventRecord(event, first));
+    };
+    // So far behind that its newest fence has to be recorded again.
+    const std::uint64_t earlier = standInHold(first);
+    for (std::size_t index = 2; index < blocks.size(); index += 2) free_and_record(blocks[index]);
+    free_and_record(large);
+    EXPECT_OK(cuStreamWaitEvent(second, event, 0));
+    const std::uint64_t later = standInHold(first);
+    free_and_record(blocks[0]);
+    ordered_block(64 * kMiB, second);
+    standInRelease(earlier);
+    EXPECT_OK(cuStreamQuery(second));
+    standInRelease(later);
+  });
+}
+
 TEST(InjectedPool, WhatRunningAheadTookGoesBackAtTheNextWait) {
   with_each_driver([] {
     hand_back_and_forth(64 * kMiB, 50, false);
@@ -246,6 +274,16 @@ TEST(InjectedPool, ItsFiguresFollowTheBlocks) {
     EXPECT_OK(cuMemFree_v2(kept));
     EXPECT_EQ(cuMemFreeAsync(kept, stream), Status::kInvalidValue);
     EXPECT_EQ(attribute(kPoolUsed), 0U);
+  });
+}
+
+TEST(InjectedPool, BlocksThatStratasOwnCallFreesDoNotPileUpInItsFigures) {
+  injected({}, [] {
+    for (int round = 0; round < 10; ++round) {
+      Allocator::global().deallocate(pointer_to(ordered_block(64 * kMiB, nullptr)),
+                                     legacy_stream());
+    }
+    EXPECT_LE(attribute(kPoolUsed), 64 * kMiB);
   });
 }
 

@@ -106,6 +106,23 @@ TEST(Stats, WarnOfNothingAfterAnImmediateExitIfThatIsTrue) {
   EXPECT_TRUE(has(injected({"--stats"}, [] { _exit(0); }), kNoticeOfNothing));
 }
 
+TEST(Stats, CountAnAllocationThatFailed) {
+  const std::string summary = injected({"--stats"}, [] {
+    Address block = 0;
+    EXPECT_EQ(cuMemAlloc_v2(&block, 2 * kDeviceBytes), Status::kOutOfMemory);
+  });
+  EXPECT_FALSE(has(summary, kNoticeOfNothing));
+  EXPECT_TRUE(has(summary, "1 that ran out of memory"));
+}
+
+TEST(Stats, ClaimNoSavingWithoutHitsAfterAnImmediateExit) {
+  const std::string summary = injected({"--stats", "--use_system_allocator"}, [] {
+    churn(100);
+    _exit(0);
+  });
+  EXPECT_TRUE(has(summary, "saved: none"));
+}
+
 TEST(Stats, AdmitToAProcessThatCouldNotWriteItsFigures) {
   const std::string summary = injected({"--stats"}, [] {
     const rlimit small_files{4096, 4096};

@@ -161,25 +161,30 @@ Taken HeapSearch::take_after_waits(Address start) {
 }
 
 Taken HeapSearch::take_after_streams(StreamHandle stream) {
-  return order_and_take(stream, choose_run_to_wait_for([](const Timeline& timeline, Epoch epoch) {
-                          return epoch <= timeline.fenced();
-                        }));
-}
-
-Taken HeapSearch::take_after_fences(StreamHandle stream, const std::vector<Wait>& fences) {
-  const auto is_covered = [&](const Timeline& timeline, Epoch epoch) {
-    return std::ranges::any_of(fences, [&](const Wait& fence) {
-      return fence.timeline.get() == &timeline && epoch <= fence.epoch;
-    });
-  };
-  return order_and_take(stream, choose_run_to_wait_for(is_covered));
-}
-
-Taken HeapSearch::order_and_take(StreamHandle stream, Address start) {
+  const Address start = choose_run_to_wait_for(
+      [](const Timeline& timeline, Epoch epoch) { return epoch <= timeline.fenced(); });
   if (start == 0) return {};
   {
     const auto unlocked = unlock();
     for (const Wait& wait : waits_) wait.timeline->order_before(stream, wait.epoch);
+  }
+  return take_after_waits(start);
+}
+
+Taken HeapSearch::take_after_fences(StreamHandle stream, const std::vector<Wait>& fences) {
+  const auto latest_of = [&](const Timeline& timeline) {
+    const auto fence = std::ranges::find_if(
+        fences, [&](const Wait& each) { return each.timeline.get() == &timeline; });
+    return fence != fences.end() ? fence->epoch : 0;
+  };
+  const Address start = choose_run_to_wait_for(
+      [&](const Timeline& timeline, Epoch epoch) { return epoch <= latest_of(timeline); });
+  if (start == 0) return {};
+  {
+    const auto unlocked = unlock();
+    for (const auto& [timeline, epoch] : waits_) {
+      if (!timeline->order_before_at_most(stream, epoch, latest_of(*timeline))) return {};
+    }
   }
   return take_after_waits(start);
 }

@@ -30,7 +30,7 @@ class HeapSearch {
   // From other streams' blocks too. The caller has a stream.
   /// Makes `stream` wait on the GPU for their fences.
   Taken take_after_streams(StreamHandle stream);
-  /// The same, for these fences and earlier ones alone.
+  /// The same, but it waits for nothing after these fences.
   Taken take_after_fences(StreamHandle stream, const std::vector<Wait>& fences);
   /// Makes it wait for all the context's work, which needs no fences but invalidates any capture.
   Taken take_after_device(StreamHandle stream);
@@ -67,7 +67,6 @@ class HeapSearch {
   [[nodiscard]] const std::shared_ptr<Timeline>* awaited_by(const Block& block) const;
   template <typename CanOrder>
   Address choose_run_to_wait_for(CanOrder can_order);
-  Taken order_and_take(StreamHandle stream, Address start);
   Taken take_after_waits(Address start);
 
   StreamHeap& heap_;

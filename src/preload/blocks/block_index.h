@@ -34,8 +34,8 @@ class BlockIndex {
     [[nodiscard]] std::uint16_t tag() const { return static_cast<std::uint16_t>(size_and_tag); }
   };
 
-  /// Replaces a block with the same start. If it throws, no block has changed.
-  void insert(Entry entry) {
+  /// Returns the block that had the same start, if any. If it throws, no block has changed.
+  Entry insert(Entry entry) {
     const Address start = entry.start;
     if (spare_count_ < 2) add_spares();
     Region& region = add_region(start);
@@ -45,8 +45,10 @@ class BlockIndex {
     if (spills) add_spills(entry);
     region.touch(digit_of<2>(start), spills ? 63 : digit_of<2>(end));
     Node& leaf = child_of(child_of(region.top, digit_of<2>(start)), digit_of<1>(start));
+    const Entry replaced = leaf.has(digit_of<0>(start)) ? entry_in(leaf, start) : Entry{};
     leaf.slots[digit_of<0>(start)].value = entry.size_and_tag;
     leaf.present |= bit(digit_of<0>(start));
+    return replaced;
   }
 
   Entry erase(Address start) {

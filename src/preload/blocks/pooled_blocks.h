@@ -25,17 +25,17 @@ class PooledBlocks {
  public:
   static constexpr int kMostDevices = 256;
 
-  /// A block that cannot be added only goes unchecked. Returns whether it was added.
-  bool add(const PooledBlock& block, ThreadRecord& me = this_thread()) noexcept {
-    if (block.range.address % BlockIndex::kGranule != 0) return false;
+  /// Returns the stale block that it replaces, if any. If it cannot be added, it goes unchecked,
+  /// and is returned itself.
+  PooledBlock add(const PooledBlock& block, ThreadRecord& me = this_thread()) noexcept {
+    if (block.range.address % BlockIndex::kGranule != 0) return block;
     const auto tag =
         static_cast<std::uint16_t>(static_cast<int>(block.kind) * kMostDevices + block.device);
     try {
       const BiasedLock::Guard guard(lock_, me);
-      index_.insert(BlockIndex::Entry::of(block.range, tag));
-      return true;
+      return block_of(index_.insert(BlockIndex::Entry::of(block.range, tag)));
     } catch (const std::bad_alloc&) {
-      return false;
+      return block;
     }
   }
 

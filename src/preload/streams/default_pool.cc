@@ -139,10 +139,23 @@ void DefaultPool::apply_threshold() {
   if (threshold == UINT64_MAX) return;
   const std::uint64_t spare = shrink_books_to(threshold);
   if (threshold_is_set_) {
-    release_above(spare);
+    keep_to_threshold(spare);
   } else {
     bound_cache();
   }
+}
+
+// A release reads the whole heap, so it waits until a page's worth has been freed.
+void DefaultPool::keep_to_threshold(std::uint64_t spare_bytes) {
+  std::uint64_t freed = 0;
+  {
+    const BiasedLock::Guard guard(books_lock_);
+    if (freed_since_release_ < (books_.used.now == 0 ? 1 : pages_for(1))) return;
+    freed = std::exchange(freed_since_release_, 0);
+  }
+  if (!release_above(spare_bytes)) return;
+  const BiasedLock::Guard guard(books_lock_);
+  freed_since_release_ += freed;
 }
 
 // A host that runs ahead of several streams can make the heap far larger than the program's peak.
@@ -182,8 +195,10 @@ std::uint64_t DefaultPool::shrink_books_to(std::uint64_t bytes) {
 
 bool DefaultPool::release_above(std::uint64_t spare_bytes) {
   const std::shared_ptr<ContextStacks> owner = stacks();
-  if (owner == nullptr || spare_bytes >= owner->context().device_info().total_bytes) return false;
+  if (owner == nullptr) return false;
   Pool& heap = owner->stream_ordered().pool();
+  const std::size_t held = heap.account().reserved();
+  if (held - std::min(held, books().used.now) <= spare_bytes) return false;
   heap.collect({});
   PoolUsage usage;
   heap.add_usage(usage);

@@ -64,6 +64,7 @@ class DefaultPool {
     const BiasedLock::Guard guard(books_lock_, me);
     books_.used.now -= bytes;
     has_new_frees_ = true;
+    freed_since_release_ += bytes;
   }
   Books books();
   void reset_high(Gauge Books::*gauge);
@@ -71,6 +72,8 @@ class DefaultPool {
   bool take_new_frees();
 
   void set_threshold(std::uint64_t bytes) {
+    const BiasedLock::Guard guard(books_lock_);
+    freed_since_release_ += pages_for(1);  // The new threshold may be lower.
     threshold_ = bytes;
     threshold_is_set_ = true;
   }
@@ -91,6 +94,7 @@ class DefaultPool {
   std::uint64_t shrink_books_to(std::uint64_t bytes);
   /// Returns whether unfinished work keeps more than that.
   bool release_above(std::uint64_t spare_bytes);
+  void keep_to_threshold(std::uint64_t spare_bytes);
   void bound_cache();
 
   static inline std::atomic<bool> any_in_use{false};
@@ -105,6 +109,7 @@ class DefaultPool {
   BiasedLock books_lock_;
   Books books_;
   bool has_new_frees_ = false;
+  std::uint64_t freed_since_release_ = 0;
 
   std::mutex mutex_;
   bool decided_ = false;

@@ -8,8 +8,10 @@ namespace strata::detail::preload {
 namespace {
 
 Status hand_out_ordered(Address* out, Range range, int device, ThreadRecord& me) {
-  if (pooled_blocks().add({range, CallKind::kStreamOrdered, device}, me)) [[likely]] {
-    DefaultPool::of(device).count_allocation(range.bytes, me);
+  const PooledBlock gone = pooled_blocks().add({range, CallKind::kStreamOrdered, device}, me);
+  DefaultPool::of(device).count_allocation(range.bytes, me);
+  if (gone && gone.kind == CallKind::kStreamOrdered) [[unlikely]] {
+    DefaultPool::of(gone.device).count_free(gone.range.bytes, me);
   }
   count_pooled(CallKind::kStreamOrdered);
   *out = range.address;

@@ -39,7 +39,6 @@ Status cuGetProcAddress(const char* name, void** function, int version, std::uin
 Status cuGetProcAddress_v2(const char* name, void** function, int version, std::uint64_t flags,
                            int* outcome);
 Status cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active);
-Status cuMemHostGetFlags(unsigned* flags, void* pointer);
 Status cuStreamQuery(StreamHandle stream);
 Status cuGraphDestroy(GraphHandle graph);
 Status cuMemPoolCreate(void** pool, const void* properties);

@@ -188,7 +188,9 @@ class Contracts(unittest.TestCase):
 
     def test_copies(self) -> None:
         clean = [f"inside:{kind}" for kind in KINDS] + ["queued_before_the_free"]
-        self.compare_checks("copies", clean=clean)
+        # CUDA leaves that one undefined, and Strata refuses it only under --check.
+        checks = [name for name in checks_of("copies") if name != "freed:ordered"]
+        self.compare_checks("copies", clean=clean, only=checks)
 
     def test_per_thread_default_streams(self) -> None:
         self.compare_checks("copies_per_thread", only=["overrun:device", "freed:device"])
