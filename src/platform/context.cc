@@ -108,8 +108,14 @@ ContextHandle current_context(Driver& driver) {
 
 ContextHandle owner_of(Driver& driver, ContextHandle context) {
   const ContextScope scope(driver, context);
+  // While a blocking stream captures, this is the only question that the legacy one surely takes.
+  CaptureStatus capture = CaptureStatus::kNone;
+  const bool is_usable = driver.capture_status(legacy_stream(), &capture) == Status::kSuccess;
   ContextHandle owner = nullptr;
-  return driver.stream_context(legacy_stream(), &owner) == Status::kSuccess ? owner : context;
+  return driver.stream_context(is_usable ? legacy_stream() : per_thread_stream(), &owner) ==
+                 Status::kSuccess
+             ? owner
+             : context;
 }
 
 int current_device(Driver& driver) {
