@@ -6,7 +6,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "allocators/stream_safe/timeline.h"
@@ -29,17 +28,19 @@ class FollowedStreams {
     const auto known = std::find_if(fences_.begin(), fences_.end(), is_same_stream);
     if (known != fences_.end()) {
       known->epoch = std::max(known->epoch, fence.epoch);
-    } else {
-      fences_.at(added_++ % fences_.size()) = fence;
+      return;
     }
+    if (fences_.size() == tuning::kFollowedStreams) fences_.erase(fences_.begin());
+    fences_.push_back(fence);
+    empty_ = false;
   }
 
-  [[nodiscard]] bool empty() const { return added_.load(std::memory_order_relaxed) == 0; }
+  [[nodiscard]] bool empty() const { return empty_.load(std::memory_order_relaxed); }
 
   /// Call it, and drop the result, with no lock held.
   std::vector<Wait> all() {
     std::vector<Wait> waits;
-    waits.reserve(fences_.size());
+    waits.reserve(tuning::kFollowedStreams);
     const std::lock_guard lock(mutex_);
     for (const Fence& fence : fences_) {
       if (auto timeline = fence.timeline.lock())
@@ -49,9 +50,9 @@ class FollowedStreams {
   }
 
  private:
-  std::atomic<std::size_t> added_{0};
+  std::atomic<bool> empty_{true};
   Mutex mutex_;
-  std::array<Fence, tuning::kFollowedStreams> fences_;
+  std::vector<Fence> fences_;  // The oldest first.
 };
 
 }  // namespace strata::detail
