@@ -119,7 +119,9 @@ std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts) {
 
 std::unique_ptr<Stack> make_managed_stack(const StackParts& parts, ManagedCache& cache) {
   const auto& [options, account, surroundings, context] = parts;
-  const PoolPolicy policy{Idle::kNeverReuse, {.segment_alignment = kDriverAlignment}};
+  const PoolPolicy policy{.idle = Idle::kNeverReuse,
+                          .heap = {.segment_alignment = kDriverAlignment},
+                          .is_streamless = true};
 
   auto best_fit = BestFit::over_segments(cache.make_source(), account);
   return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));

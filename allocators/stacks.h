@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "allocators/retry/retry.h"
-#include "allocators/sources/managed_cache.h"
 #include "strata/options.h"
 
 namespace strata::detail {

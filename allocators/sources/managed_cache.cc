@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "allocators/sources/source.h"
 #include "allocators/tuning.h"
 
 namespace strata::detail {
@@ -44,15 +45,9 @@ void ManagedCache::rely_on_notes() { changes_are_noted = true; }
 bool ManagedCache::relies_on_notes() { return changes_are_noted; }
 
 Address ManagedCache::acquire(std::size_t bytes) {
-  for (;;) {
-    const auto [idle, change] = take_idle(bytes);
-    if (idle.empty()) break;
-    if (change == Change::kNone || (change == Change::kAdvice && make_like_new(idle))) {
-      account_.count_reuse();
-      return idle.address;
-    }
-    const std::lock_guard lock(mutex_);
-    spent_.push_back(idle.address);
+  if (const Address idle = take_idle(bytes)) {
+    account_.count_reuse();
+    return idle;
   }
   const Address address = driver_->acquire(bytes);
   if (address == 0) return 0;
@@ -63,18 +58,18 @@ Address ManagedCache::acquire(std::size_t bytes) {
 }
 
 // An attachment must name all of an allocation, so without notes only the same size will do.
-std::pair<Range, ManagedCache::Change> ManagedCache::take_idle(std::size_t bytes) {
+Address ManagedCache::take_idle(std::size_t bytes) {
   const std::size_t most = relies_on_notes() ? bytes * tuning::kLargestManagedRatio : bytes;
   const std::lock_guard lock(mutex_);
   const auto found = idle_by_size_.lower_bound({bytes, 0});
-  if (found == idle_by_size_.end() || found->first > most) return {};
+  if (found == idle_by_size_.end() || found->first > most) return 0;
   const Range range{found->second, found->first};
   Allocation& allocation = allocations_.at(range.address);
   idle_order_.erase(allocation.in_order);
   idle_by_size_.erase(found);
   idle_bytes_ -= charge_for(range.bytes);
-  const Change noted = std::exchange(allocation.change, Change::kNone);
-  return {range, relies_on_notes() ? noted : Change::kAdvice};
+  allocation.change = Change::kNone;
+  return range.address;
 }
 
 bool ManagedCache::make_like_new(Range allocation) {
@@ -93,17 +88,25 @@ bool ManagedCache::make_like_new(Range allocation) {
          driver.synchronize_stream(stream) == Status::kSuccess;
 }
 
+// The reset cannot wait for the reuse: a new small allocation may share this one's page.
 void ManagedCache::put_back(Address address) noexcept {
-  const std::lock_guard lock(mutex_);
-  Allocation& allocation = allocations_.find(address)->second;
   try {
-    if (!keeps_ || allocation.change == Change::kPrefetch) return spent_.push_back(address);
+    std::unique_lock lock(mutex_);
+    Allocation& allocation = allocations_.at(address);
+    const Change change = relies_on_notes() ? allocation.change : Change::kAdvice;
+    bool is_reusable = keeps_ && change == Change::kNone;
+    if (keeps_ && change == Change::kAdvice) {
+      lock.unlock();
+      is_reusable = context_->alive() && make_like_new({address, allocation.bytes});
+      lock.lock();
+    }
+    if (!is_reusable) return spent_.push_back(address);
     IdleOrder entry{address};
     idle_by_size_.emplace(allocation.bytes, address);
     allocation.in_order = entry.begin();
     idle_order_.splice(idle_order_.end(), entry);
     idle_bytes_ += charge_for(allocation.bytes);
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {
     // It stays out of use until the cache ends.
   }
 }

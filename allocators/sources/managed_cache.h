@@ -11,10 +11,13 @@
 #include <set>
 #include <vector>
 
-#include "allocators/sources/source.h"
+#include "allocators/sources/account.h"
 #include "base/mutex.h"
+#include "platform/context.h"
 
 namespace strata::detail {
+
+class Source;
 
 class ManagedCache {
  public:
@@ -54,8 +57,8 @@ class ManagedCache {
 
   Address acquire(std::size_t bytes);
   void put_back(Address address) noexcept;
-  /// Empty if none suits.
-  std::pair<Range, Change> take_idle(std::size_t bytes);
+  /// 0 if none suits.
+  Address take_idle(std::size_t bytes);
   bool make_like_new(Range allocation);
   std::size_t release_above(std::size_t kept_bytes);
 

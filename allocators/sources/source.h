@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "allocators/sources/account.h"
+#include "allocators/sources/managed_cache.h"
 #include "allocators/sources/page_source.h"
 #include "base/bytes.h"
 #include "platform/context.h"

@@ -73,7 +73,10 @@ Taken MissPath::from_heap(const Need& need, Way way) {
 
 Taken MissPath::in_usual_way(const Need& need) {
   const PoolPolicy& policy = pool_.policy;
-  if (policy.releases_at_once() && !caller_.captures()) reclaim::trim(pool_, Waiting::kNever, {});
+  const bool may_have_leftovers = !policy.is_streamless || !pool_.deferred.empty();
+  if (policy.releases_at_once() && !caller_.captures() && may_have_leftovers) {
+    reclaim::trim(pool_, Waiting::kNever, {});
+  }
   const bool follows_others = can_wait_on_gpu() && !own_->followed.empty();
   const std::vector<Wait> followed = follows_others ? own_->followed.all() : std::vector<Wait>();
   HeapSearch search(pool_.heap, need);

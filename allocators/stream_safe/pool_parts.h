@@ -42,6 +42,8 @@ struct PoolPolicy {
   /// When a call with no stream adds a segment, release idle ones that take the pool well past its
   /// peak.
   bool release_surplus_segments = false;
+  /// No stream has memory of its own, so with no deferred free a release has nothing to collect.
+  bool is_streamless = false;
 
   [[nodiscard]] bool reuses() const { return idle != Idle::kNeverReuse; }
   [[nodiscard]] bool releases_at_once() const { return idle >= Idle::kReleaseAtOnce; }

@@ -81,6 +81,7 @@ bool wait_for_devices(PoolParts& pool, const Caller& caller) {
 }
 
 std::size_t trim(PoolParts& pool, Waiting waiting, const Caller& caller, std::size_t bytes) {
+  if (pool.policy.is_streamless && pool.deferred.empty()) return pool.heap.shrink({.bytes = bytes});
   collect(pool, caller);
   if (waiting >= Waiting::kForFences) {
     for (std::vector<Wait> waits = pending_fences(pool); wait_for_any(waits);)

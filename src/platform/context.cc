@@ -108,14 +108,22 @@ ContextHandle current_context(Driver& driver) {
 
 ContextHandle owner_of(Driver& driver, ContextHandle context) {
   const ContextScope scope(driver, context);
-  // While a blocking stream captures, this is the only question that the legacy one surely takes.
+  // As measured, asking the legacy stream for its context invalidates a blocking stream's capture.
   CaptureStatus capture = CaptureStatus::kNone;
   const bool is_usable = driver.capture_status(legacy_stream(), &capture) == Status::kSuccess;
   ContextHandle owner = nullptr;
-  return driver.stream_context(is_usable ? legacy_stream() : per_thread_stream(), &owner) ==
-                 Status::kSuccess
-             ? owner
-             : context;
+  const Status status =
+      driver.stream_context(is_usable ? legacy_stream() : per_thread_stream(), &owner);
+  if (status == Status::kSuccess) return owner;
+  // Only a green context has no per-thread stream. It holds a reference to its primary context.
+  int device = 0;
+  if (is_usable || status != Status::kInvalidHandle ||
+      driver.current_device(&device) != Status::kSuccess ||
+      driver.retain_primary_context(device, &owner) != Status::kSuccess) {
+    return context;
+  }
+  driver.release_primary_context(device);
+  return owner;
 }
 
 int current_device(Driver& driver) {

@@ -5,7 +5,6 @@
 #include "checks/inspector.h"
 #include "preload/blocks/pooled_blocks.h"
 #include "preload/intercepts.h"
-#include "preload/streams/default_pool.h"
 
 namespace strata::detail::preload {
 namespace {
@@ -14,18 +13,6 @@ using namespace cuda_abi;
 
 /// Whether the call was told that the memory is the host's, and so would take any address at all.
 enum class Side : bool { kDevice, kHost };
-
-/// For an address in no live block: whether no working program can mean to touch it.
-bool is_surely_dead(Address address) {
-  Facade& heap = facade();
-  const Holder holder = heap.router().holder_of(address);
-  // Frameworks do read blocks that they have freed to a graph's pool.
-  if (holder.pool == nullptr || heap.has_direct_callers()) return false;
-  // CUDA leaves it undefined to touch a block after cudaFreeAsync, and its pool may still have it.
-  const Options& options = heap.first_options();
-  return !holder.pool->grows_in_place() || options.check ||
-         (options.malloc_uses_virtual_memory && !DefaultPool::any_is_in_use());
-}
 
 /// The index may be stale, so the heap has the last word before a call is refused.
 [[gnu::noinline]] bool confirm_stray(Range access, const PooledBlock& indexed) noexcept {
@@ -37,8 +24,8 @@ bool is_surely_dead(Address address) {
           live->bytes != indexed.range.bytes) {
         return false;
       }
-    } else if (!is_surely_dead(access.address)) {
-      return false;
+    } else if (!heap.holds(start) || heap.has_direct_callers()) {
+      return false;  // Frameworks do read blocks that they have freed to a graph's pool.
     }
     if (Inspector* inspector = heap.debug().inspector()) inspector->refuse_access(access);
     return true;

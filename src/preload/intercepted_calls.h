@@ -53,6 +53,8 @@ inline constexpr int kNewestCheckedDriver = 13050;
   X(cuPointerGetAttributes, 7000,                                                                  \
     (unsigned count, int* attributes, void** values, Address address),                             \
     (count, attributes, values, address))                                                          \
+  X(cuPointerSetAttribute, 6000, (const void* value, int attribute, Address address),              \
+    (value, attribute, address))                                                                   \
   X(cuIpcGetMemHandle, 4010, (IpcHandle * out, Address address), (out, address))                   \
   X(cuIpcOpenMemHandle_v2, 11000, (Address * out, IpcHandle handle, unsigned flags),               \
     (out, handle, flags))                                                                          \
@@ -221,10 +223,12 @@ inline constexpr int kNewestCheckedDriver = 13050;
   STRATA_PREFETCH_CALLS(X) STRATA_PREFETCH_BATCHES(X) STRATA_COPY_CALLS(X) STRATA_RETRIED_CALLS(X)
 
 /// X(exported symbol, parameters...) for the calls that the intercepts only make. A driver before
-/// CUDA 12.4 has no green contexts, and lacks the last.
+/// CUDA 12.4 lacks the last, and 12.0 cuCtxSetFlags.
 #define STRATA_CONSULTED_CALLS(X)                         \
   X(cuDriverGetVersion, int*)                             \
   X(cuCtxGetCurrent, ContextHandle*)                      \
+  X(cuCtxGetFlags, unsigned*)                             \
+  X(cuCtxSetFlags, unsigned)                              \
   X(cuDeviceGetDefaultMemPool, void*, int)                \
   X(cuDeviceGetMemPool, void*, int)                       \
   X(cuMemPoolGetAccess, int*, void*, cuda_abi::Location*) \

@@ -13,7 +13,8 @@
 namespace strata::detail::preload {
 namespace {
 
-constexpr int kAttributeBufferId = 7;  // CUpointer_attribute
+constexpr int kAttributeSyncMemoryOperations = 6;  // CUpointer_attribute
+constexpr int kAttributeBufferId = 7;
 constexpr int kAttributeRangeStart = 11;
 constexpr int kAttributeRangeSize = 12;
 constexpr int kAttributePool = 17;
@@ -105,6 +106,33 @@ std::uint64_t id_of(Range block, std::uint64_t segment_id) {
   return id | std::uint64_t{1} << 63U;  // The driver counts up from zero.
 }
 
+/// One id for all the segments or handles under `block`. `known` is that of any one of them.
+std::uint64_t id_of_memory_under(Range block, std::uint64_t known) {
+  std::uint64_t combined = 0;
+  Range part;
+  for (Address next = block.address; next < block.end(); next = part.end()) {
+    std::uint64_t id = 0;
+    if (real().cuMemGetAddressRange_v2(&part.address, &part.bytes, next) != Status::kSuccess ||
+        real().cuPointerGetAttribute(&id, kAttributeBufferId, next) != Status::kSuccess) {
+      return known;
+    }
+    combined = id_of({combined, 0}, id);
+  }
+  return combined;
+}
+
+/// Virtual memory lacks this attribute, which MPI libraries set, but a context has the same flag.
+Status sync_memory_operations(const void* wanted) {
+  constexpr unsigned kContextSyncsMemoryOperations = 0x80;
+  unsigned flags = 0;
+  std::memcpy(&flags, wanted, sizeof flags);
+  if (flags == 0) return Status::kSuccess;
+  if (real().cuCtxSetFlags == nullptr) return Status::kNotSupported;
+  const Status status = real().cuCtxGetFlags(&flags);
+  return status == Status::kSuccess ? real().cuCtxSetFlags(flags | kContextSyncsMemoryOperations)
+                                    : status;
+}
+
 /// Turns the driver's answer about a segment into one about the block at `address`.
 void narrow_to_block(int attribute, void* value, Address address) {
   if (attribute == kAttributePool && value != nullptr) {
@@ -121,7 +149,7 @@ void narrow_to_block(int attribute, void* value, Address address) {
   if (!block) return;
   std::uint64_t answer = 0;
   std::memcpy(&answer, value, sizeof answer);
-  if (attribute == kAttributeBufferId) answer = id_of(*block, answer);
+  if (attribute == kAttributeBufferId) answer = id_of(*block, id_of_memory_under(*block, answer));
   if (attribute == kAttributeRangeStart) answer = block->address;
   if (attribute == kAttributeRangeSize) answer = block->bytes;
   std::memcpy(value, &answer, sizeof answer);
@@ -175,6 +203,17 @@ Status intercepts::cuPointerGetAttributes(unsigned count, int* attributes, void*
     narrow_to_block(attributes[index], values[index], address);
   }
   return status;
+}
+
+Status intercepts::cuPointerSetAttribute(const void* value, int attribute,
+                                         Address address) noexcept {
+  return catching([&] {
+    const Status status = real().cuPointerSetAttribute(value, attribute, address);
+    const bool stands_in = status == Status::kNotSupported &&
+                           attribute == kAttributeSyncMemoryOperations &&
+                           pooled_blocks().around(address);
+    return stands_in ? sync_memory_operations(value) : status;
+  });
 }
 
 // The driver's own allocations have no handle, and a block may span several of Strata's.

@@ -115,14 +115,13 @@ TEST(InjectedCopies, AFreedBlockIsRefusedUntilItIsHandedOutAgain) {
   });
 }
 
-TEST(InjectedCopies, ABlockFromTheDefaultPoolIsRefusedAfterItsFreeOnlyUnderCheck) {
-  const auto touch_freed = [] {
+TEST(InjectedCopies, ABlockFromTheDefaultPoolIsRefusedAsSoonAsItIsFreed) {
+  injected({}, [] {
     const Address block = ordered_block(4 * kMiB, nullptr);
+    expect_all(kPassedOn, block, 64);
     EXPECT_OK(cuMemFreeAsync(block, nullptr));
-    return cuMemsetD8_v2(block, 0, 64);
-  };
-  injected({}, [&] { EXPECT_EQ(touch_freed(), kPassedOn); });
-  EXPECT_EQ(run_injected({"--check"}, [&] { EXPECT_EQ(touch_freed(), kRefused); }).status, 1);
+    expect_all(kRefused, block, 64);
+  });
 }
 
 TEST(InjectedCopies, ARefusedFreeLeavesItsBlockChecked) {

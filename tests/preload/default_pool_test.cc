@@ -287,6 +287,34 @@ TEST(InjectedPool, BlocksThatStratasOwnCallFreesDoNotPileUpInItsFigures) {
   });
 }
 
+TEST(InjectedPool, ItsBlocksHaveOneIdAndTakeWhatMpiSets) {
+  injected({}, [] {
+    const Address block = ordered_block(64 * kMiB, nullptr);
+    std::array<std::uint64_t, 2> ids{};
+    EXPECT_OK(cuPointerGetAttribute(ids.data(), 7, block));
+    EXPECT_OK(cuPointerGetAttribute(&ids[1], 7, block + 64 * kMiB - 1));
+    EXPECT_EQ(ids[0], ids[1]);
+    unsigned flags = 1;
+    EXPECT_OK(cuPointerSetAttribute(&flags, 6, block));
+    EXPECT_OK(cuCtxGetFlags(&flags));
+    EXPECT_EQ(flags, 0x80U);
+  });
+}
+
+TEST(InjectedPool, ItRefusesAnEarlierBlockInACaptureAndManagedMemoryAsCudaDoes) {
+  with_each_driver([] {
+    StreamHandle stream = new_stream();
+    const Address block = ordered_block(kMiB, stream);
+    const Address managed = managed_block(kMiB);
+    EXPECT_OK(cuStreamBeginCapture_v2(stream, CaptureMode::kGlobal));
+    EXPECT_EQ(cuMemFreeAsync(block, stream), Status::kInvalidValue);
+    end_capture(stream);
+    EXPECT_OK(cuMemFreeAsync(block, stream));
+    EXPECT_EQ(cuMemFreeAsync(managed, stream), Status::kNotSupported);
+    EXPECT_OK(cuMemFree_v2(managed));
+  });
+}
+
 TEST(InjectedPool, WithNoThresholdSetItsMemoryIsCachedButCountsAsFree) {
   with_each_driver([] {
     StreamHandle stream = new_stream();

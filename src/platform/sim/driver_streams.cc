@@ -85,6 +85,7 @@ Status SimDriver::stream_context(StreamHandle stream, ContextHandle* context) {
     const StreamState& state = machine.stream(stream);
     const auto& capture = state.position.capture;
     if (capture && capture->invalidated) return Status::kCaptureInvalidated;
+    machine.refuse_if_blocked_legacy(state);
     *context = Machine::handle_of(machine.context_of(state.device));
     return Status::kSuccess;
   });

@@ -5,7 +5,7 @@
 // Thread-safe.
 #pragma once
 
-#include "facade/routing/devices.h"
+#include "facade/routing/router.h"
 
 namespace strata::detail::preload {
 

@@ -8,7 +8,7 @@
 
 #include <mutex>
 
-#include "facade/routing/context_stacks.h"
+#include "facade/routing/router.h"
 #include "platform/per_process.h"
 #include "preload/blocks/pooled_blocks.h"
 

@@ -4,7 +4,7 @@
 // It is only a hint: see FollowedStreams. Thread-safe.
 #pragma once
 
-#include "allocators/stream_safe/streams/stream_state.h"
+#include "allocators/stream_safe/stream_safe.h"
 
 namespace strata::detail::preload {
 

@@ -104,14 +104,28 @@ void note_free_on(StreamState* stream, const PooledBlock& block) {
 
 [[gnu::noinline]] Status free_slowly(void* pointer, const PooledBlock& block, StreamHandle stream,
                                      const std::function<Status()>& call) {
+  const auto refuse = [&](Status status) {
+    pooled_blocks().add(block);
+    return status;
+  };
+  if (block && block.kind == CallKind::kManaged && facade().holds(pointer)) {
+    return refuse(Status::kNotSupported);
+  }
   if (!block || block.kind != CallKind::kStreamOrdered) {
     return free_block(pointer, block, stream, kDeviceOnly, call);
   }
   StreamRef on(stream);
-  catching([&] {
-    on = outside_captures(stream).value_or(on);
-    return Status::kSuccess;
+  const Status verdict = catching([&] {
+    if (const std::optional<StreamRef> outside = outside_captures(stream)) {
+      on = *outside;
+      return Status::kSuccess;
+    }
+    // A graph can free only what a graph has allocated.
+    CaptureStatus capture = CaptureStatus::kNone;
+    facade().router().devices().driver()->capture_status(stream, &capture);
+    return capture != CaptureStatus::kNone ? Status::kInvalidValue : Status::kSuccess;
   });
+  if (verdict != Status::kSuccess) return refuse(verdict);
   const Status status = free_block(pointer, block, on, kDeviceOnly, call);
   if (status == Status::kSuccess) note_free_on(known_state_of(stream), block);
   return status;

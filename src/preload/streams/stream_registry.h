@@ -8,7 +8,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "facade/routing/registration.h"
+#include "facade/routing/router.h"
 #include "platform/per_process.h"
 
 namespace strata::detail::preload {

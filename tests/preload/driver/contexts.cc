@@ -11,6 +11,7 @@ namespace strata::detail {
 namespace {
 
 constinit std::atomic<pid_t> started_in{0};
+constinit std::atomic<unsigned> context_flags{0};
 constinit std::atomic<bool> children_forbidden{false};
 constinit std::atomic<ContextHandle> destroyed_context{nullptr};
 
@@ -145,6 +146,14 @@ Status cuCtxGetId(ContextHandle context, std::uint64_t* id) {
   const Status status = machine().context_id(primary_of(context), id);
   if (primary_of(context) != context) *id = address_of(context);
   return status;
+}
+Status cuCtxGetFlags(unsigned* flags) {
+  *flags = context_flags;
+  return Status::kSuccess;
+}
+Status cuCtxSetFlags(unsigned flags) {
+  context_flags = flags;
+  return Status::kSuccess;
 }
 Status cuCtxGetDevice(int* device) { return machine().current_device(device); }
 Status cuCtxSynchronize() { return machine().synchronize_context(); }

@@ -97,6 +97,12 @@ Status cuPointerGetAttribute(void* value, int attribute, Address address) {
                          : cuMemGetAddressRange_v2(nullptr, number, address);
 }
 
+Status cuPointerSetAttribute(const void* /*value*/, int /*attribute*/, Address address) {
+  const bool is_virtual =
+      cuMemRetainAllocationHandle(nullptr, pointer_to(address)) == Status::kSuccess;
+  return is_virtual ? Status::kNotSupported : Status::kSuccess;
+}
+
 Status cuIpcGetMemHandle(IpcHandle* out, Address address) {
   Range range;
   std::optional<unsigned> flags;

@@ -151,9 +151,10 @@ class Contracts(unittest.TestCase):
                 self.assertNotIn("strata: warning", result.stderr)
 
     def test_blocks(self) -> None:
-        limited = "little_address_space_will_do"
-        others = [name for name in checks_of("blocks") if "range" not in name and name != limited]
-        self.compare_checks("blocks", clean=others, linked=others, beyond_cuda=[limited])
+        # With so few addresses, cudaMallocAsync is left to the driver, which fails.
+        checks = [name for name in checks_of("blocks") if name != "little_address_space_will_do"]
+        others = [name for name in checks if "range" not in name]
+        self.compare_checks("blocks", clean=others, linked=others, only=checks)
 
     def test_blocks_of_a_linked_program(self) -> None:
         program = PROGRAMS / "blocks_linked"
@@ -178,9 +179,11 @@ class Contracts(unittest.TestCase):
         self.compare_checks("pools", clean=ordering, linked=ordering)
 
     def test_managed_memory(self) -> None:
-        clean = [name for name in checks_of("managed") if not name.startswith("bad_")]
-        small = ["a_small_block_has_no_earlier_advice"]  # The driver packs small blocks too.
-        self.compare_checks("managed", clean=clean, linked=clean, beyond_cuda=small)
+        linked = [name for name in checks_of("managed") if not name.startswith("bad_")]
+        # The driver packs small blocks into a page, whose advice they share, in quarantine too.
+        small = ["a_small_block_has_no_earlier_advice"]
+        clean = [name for name in linked if name not in small]
+        self.compare_checks("managed", clean=clean, linked=linked, beyond_cuda=small)
 
     def test_pinned_memory(self) -> None:
         checks = checks_of("pinned")
@@ -188,9 +191,7 @@ class Contracts(unittest.TestCase):
 
     def test_copies(self) -> None:
         clean = [f"inside:{kind}" for kind in KINDS] + ["queued_before_the_free"]
-        # CUDA leaves that one undefined, and Strata refuses it only under --check.
-        checks = [name for name in checks_of("copies") if name != "freed:ordered"]
-        self.compare_checks("copies", clean=clean, only=checks)
+        self.compare_checks("copies", clean=clean)
 
     def test_per_thread_default_streams(self) -> None:
         self.compare_checks("copies_per_thread", only=["overrun:device", "freed:device"])
