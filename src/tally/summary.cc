@@ -25,7 +25,7 @@ constexpr std::array<KindOfCall, kTallyKinds> kKinds{{
     {"cudaMalloc", &Heaps::device, {7, 110}},
     {"cudaMallocHost", &Heaps::pinned, {7, 800}},
     {"cudaMallocAsync", &Heaps::device, {0.6, 5}},
-    {"cudaMallocManaged", &Heaps::managed, {7, 110}},
+    {"cudaMallocManaged", &Heaps::managed, {13, 460}},
 }};
 
 std::string call_lines(const Tally& tally) {
