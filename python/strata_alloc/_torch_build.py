@@ -100,6 +100,9 @@ def _compile(target: Target, output: Path) -> None:
     unit = "".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cc")))
     command += ["-x", "c++", "-", "-x", "none", "-o", str(output), _library_file()]
     command += ["-L", str(target.folder / "lib"), "-lc10_cuda", "-lc10", "-ldl"]
+    # It holds the pinned allocator. A folder with only c10 is enough to try the build.
+    if (target.folder / "lib/libtorch_cpu.so").exists():
+        command.append("-ltorch_cpu")
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     # The working folder is searched for those sources first, so it must not be the user's.
     result = subprocess.run(
