@@ -34,7 +34,7 @@ PARTS = {
         ["stacks"],
         ["resources"],
     ],
-    "facade": [["routing"], ["settings"], ["debug_path"], ["facade"], ["api"]],
+    "facade": [["routing"], ["settings"], ["debug_path"], ["facade"], ["sharing"], ["api"]],
     "collective": [
         ["operation", "reduction"],
         ["connection"],
@@ -55,6 +55,7 @@ ENTRY_HEADERS = {
     "allocators/retry": "retry.h",
     "allocators/resources": "resources.h",
     "facade/routing": "router.h",
+    "facade/sharing": "sharing.h",
 }
 UNRESTRICTED = {"bench", "tests"}
 PUBLIC_API_ONLY = {"examples", "python"}

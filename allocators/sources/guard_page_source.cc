@@ -81,7 +81,7 @@ class GuardPageSource final : public Source {
   void undo(const Mapping& mapping) noexcept {
     const Range pages = mapping.pages;
     if (mapping.done >= Step::kMapped) driver_.unmap_pages(pages);
-    if (mapping.done >= Step::kCreated) driver_.release_pages(mapping.handle);
+    if (mapping.done >= Step::kCreated) PageSource::release_handle(driver_, mapping.handle);
     if (mapping.done >= Step::kReserved) {
       driver_.free_addresses({pages.address, pages.bytes + page_bytes_});
     }

@@ -42,7 +42,7 @@ void PageSource::tear_down(const Mappings& mapped,
   for (const Range alias : aliases) driver().unmap_pages(alias);
   for (const auto& [address, handle] : mapped) {
     driver().unmap_pages({address, handle.bytes});
-    driver().release_pages(handle.pages);
+    release_handle(driver(), handle.pages);
     account_.refund(handle.bytes);
   }
 }
@@ -107,7 +107,7 @@ void PageSource::unmap(Range mappings) const {
 void PageSource::release(Mappings& unmapped) const noexcept {
   const RelaxedCapture relaxed(driver());
   for (const auto& [address, handle] : unmapped) {
-    if (handle.pages != 0) counted(driver().release_pages(handle.pages));
+    if (handle.pages != 0) counted(release_handle(driver(), handle.pages));
     account_.refund(handle.bytes);
   }
   unmapped.clear();

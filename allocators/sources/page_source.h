@@ -44,6 +44,14 @@ class PageSource {
     Range range_;
   };
 
+  /// If set, it runs before a handle goes back to the driver, which may then reuse its value.
+  static inline constinit std::atomic<void (*)(Driver&, PagesHandle) noexcept> release_listener{};
+  /// The one way in which a source releases a handle.
+  static Status release_handle(Driver& driver, PagesHandle pages) noexcept {
+    if (const auto listener = release_listener.load()) listener(driver, pages);
+    return driver.release_pages(pages);
+  }
+
   /// Throws Error if the device has no virtual memory.
   PageSource(std::shared_ptr<Context> context, Account& account);
 

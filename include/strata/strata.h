@@ -51,6 +51,23 @@ STRATA_API cudaError_t strata_share_graph_pool(cudaStream_t capturing_stream, ui
 /* Lets kernels on `peer` use all present and future Strata memory on `device`. */
 STRATA_API cudaError_t strata_enable_peer_access(int device, int peer);
 
+/* Names device memory to another process. Equal handles mean the same memory. For memory from
+ * cuMemAlloc(), `bytes` is the allocation's cudaIpcMemHandle_t and `offset` the distance from its
+ * base. For virtual memory, only Strata can open `bytes`. */
+typedef struct strata_ipc_handle {
+  unsigned char bytes[64]; /* NOLINT(*-avoid-c-arrays) */
+  uint64_t offset;
+} strata_ipc_handle;
+
+/* Makes a handle for a range in adjacent live blocks, or in an allocation of the driver's. With 0
+ * `bytes`, the range ends with its block. The thread needs no current context. */
+STRATA_API cudaError_t strata_export(const void* pointer, size_t bytes, strata_ipc_handle* handle);
+/* Opens the memory on the current device. The exporter must be running, and keep the memory
+ * allocated until each import is closed. */
+STRATA_API cudaError_t strata_import(const strata_ipc_handle* handle, void** pointer);
+/* Takes what strata_import() gave, once for each import. It may wait for the device. */
+STRATA_API cudaError_t strata_close_import(void* pointer);
+
 /* Returns the idle memory of every place to the system. It may wait for the devices. */
 STRATA_API cudaError_t strata_trim(void);
 

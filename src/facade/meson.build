@@ -10,4 +10,11 @@ core_sources += files(
   'routing/registration.cc',
   'routing/router.cc',
   'settings.cc',
+  'sharing/channel.cc',
+  'sharing/exported_pages.cc',
+  'sharing/exports.cc',
+  'sharing/imported_pages.cc',
+  'sharing/imports.cc',
+  'sharing/page_server.cc',
+  'sharing/ticket.cc',
 )

@@ -25,6 +25,7 @@ inline constexpr int kHandleNone = 0;
 inline constexpr int kHandlePosixFile = 1;
 inline constexpr int kLocationDevice = 1;
 inline constexpr int kAccessReadWrite = 3;
+inline constexpr int kPointerContext = 1;
 inline constexpr int kGranularityMinimum = 0;
 inline constexpr unsigned kIpcLazyEnablePeerAccess = 1;
 inline constexpr unsigned kStreamNonBlocking = 1;
@@ -111,6 +112,8 @@ using HostFunction = void (*)(void*);
   X(cuMemAdvise, Address, std::size_t, int, int)                                                 \
   X(cuMemRangeGetAttribute, void*, std::size_t, int, Address, std::size_t)                       \
   X(cuStreamAttachMemAsync, StreamHandle, Address, std::size_t, unsigned)                        \
+  X(cuMemGetAddressRange_v2, Address*, std::size_t*, Address)                                    \
+  X(cuPointerGetAttribute, void*, int, Address)                                                  \
   X(cuIpcGetMemHandle, IpcHandle*, Address)                                                      \
   X(cuIpcOpenMemHandle_v2, Address*, IpcHandle, unsigned)                                        \
   X(cuIpcCloseMemHandle, Address)                                                                \
@@ -122,6 +125,9 @@ using HostFunction = void (*)(void*);
   X(cuMemMap, Address, std::size_t, std::size_t, PagesHandle, std::uint64_t)                     \
   X(cuMemUnmap, Address, std::size_t)                                                            \
   X(cuMemSetAccess, Address, std::size_t, const AccessDescription*, std::size_t)                 \
+  X(cuMemRetainAllocationHandle, PagesHandle*, void*)                                            \
+  X(cuMemExportToShareableHandle, void*, PagesHandle, int, std::uint64_t)                        \
+  X(cuMemImportFromShareableHandle, PagesHandle*, void*, int)                                    \
   X(cuMemsetD8Async, Address, std::uint8_t, std::size_t, StreamHandle)                           \
   X(cuMemcpyAsync, Address, Address, std::size_t, StreamHandle)                                  \
   X(cuStreamCreate, StreamHandle*, unsigned)                                                     \

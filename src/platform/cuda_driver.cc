@@ -144,6 +144,13 @@ Status CudaDriver::was_prefetched(Range range, bool* prefetched) {
   return status;
 }
 
+Status CudaDriver::allocation_range(Address address, Range* range) {
+  return cu_.cuMemGetAddressRange_v2(&range->address, &range->bytes, address);
+}
+Status CudaDriver::allocation_context(Address address, ContextHandle* context) {
+  return cu_.cuPointerGetAttribute(context, cuda_abi::kPointerContext, address);
+}
+
 Status CudaDriver::export_memory(Address allocation, IpcHandle* handle) {
   return cu_.cuIpcGetMemHandle(handle, allocation);
 }
@@ -190,6 +197,16 @@ Status CudaDriver::unmap_pages(Range range) { return cu_.cuMemUnmap(range.addres
 Status CudaDriver::grant_access(Range range, int device) {
   const cuda_abi::AccessDescription access{.location = {.id = device}};
   return cu_.cuMemSetAccess(range.address, range.bytes, &access, 1);
+}
+Status CudaDriver::retain_pages(Address address, PagesHandle* pages) {
+  return cu_.cuMemRetainAllocationHandle(pages, pointer_to(address));
+}
+Status CudaDriver::export_pages(PagesHandle pages, int* descriptor) {
+  return cu_.cuMemExportToShareableHandle(descriptor, pages, cuda_abi::kHandlePosixFile, 0);
+}
+Status CudaDriver::import_pages(int descriptor, PagesHandle* pages) {
+  return cu_.cuMemImportFromShareableHandle(pages, pointer_to(static_cast<Address>(descriptor)),
+                                            cuda_abi::kHandlePosixFile);
 }
 
 Status CudaDriver::create_stream(StreamHandle* stream) {

@@ -60,6 +60,9 @@ class CudaDriver final : public Driver {
   Status attach_globally(Address allocation, StreamHandle stream) override;
   Status was_prefetched(Range range, bool* prefetched) override;
 
+  Status allocation_range(Address address, Range* range) override;
+  Status allocation_context(Address address, ContextHandle* context) override;
+
   Status export_memory(Address allocation, IpcHandle* handle) override;
   Status open_memory(const IpcHandle& handle, Address* mapping) override;
   Status close_memory(Address mapping) override;
@@ -71,6 +74,9 @@ class CudaDriver final : public Driver {
   Status map_pages(Range range, PagesHandle pages) override;
   Status unmap_pages(Range range) override;
   Status grant_access(Range range, int device) override;
+  Status retain_pages(Address address, PagesHandle* pages) override;
+  Status export_pages(PagesHandle pages, int* descriptor) override;
+  Status import_pages(int descriptor, PagesHandle* pages) override;
 
   Status create_stream(StreamHandle* stream) override;
   Status destroy_stream(StreamHandle stream) override;

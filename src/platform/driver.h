@@ -120,6 +120,12 @@ class Driver {
   /// Whether the latest prefetch of each page in `range` was to one and the same place.
   virtual Status was_prefetched(Range range, bool* prefetched) = 0;  // cuMemRangeGetAttribute
 
+  // What lies at an address.
+  /// cuMemGetAddressRange. In virtual memory, that is the range of one handle.
+  virtual Status allocation_range(Address address, Range* range) = 0;
+  /// cuPointerGetAttribute, which needs no current context. Null for memory that has no context.
+  virtual Status allocation_context(Address address, ContextHandle* context) = 0;
+
   // Sharing a whole device allocation with another process.
   virtual Status export_memory(Address allocation, IpcHandle* handle) = 0;  // cuIpcGetMemHandle
   /// cuIpcOpenMemHandle, which enables peer access if that is needed.
@@ -135,6 +141,11 @@ class Driver {
   virtual Status map_pages(Range range, PagesHandle pages) = 0;
   virtual Status unmap_pages(Range range) = 0;  // Any number of whole, adjacent mappings.
   virtual Status grant_access(Range range, int device) = 0;  // cuMemSetAccess, read and write
+  /// cuMemRetainAllocationHandle: one more reference to release. kInvalidValue for other memory.
+  virtual Status retain_pages(Address address, PagesHandle* pages) = 0;
+  /// cuMemExportToShareableHandle. The descriptor keeps the memory until the caller closes it.
+  virtual Status export_pages(PagesHandle pages, int* descriptor) = 0;
+  virtual Status import_pages(int descriptor, PagesHandle* pages) = 0;  // It closes nothing.
 
   // Streams.
   virtual Status create_stream(StreamHandle* stream) = 0;  // Non-blocking.

@@ -15,4 +15,10 @@ test_sources += files(
 )
 
 add_languages('c', native: false)
-process_test_sources += files('c_api_test.cc', 'c_client.c', 'per_thread_build_test.cc')
+process_test_sources += files(
+  'c_api_test.cc',
+  'c_client.c',
+  'import_failures_test.cc',
+  'import_test.cc',
+  'per_thread_build_test.cc',
+)

@@ -224,7 +224,9 @@ TEST(InjectedRanges, ABlockInVirtualMemoryHasEitherItsOwnRangeOrAHandle) {
     EXPECT_EQ(cuMemRetainAllocationHandle(&handle, pointer_to(intercepted)), Status::kInvalidValue);
 
     const Address direct = renamed_block(9 * kMiB, nullptr);
-    EXPECT_EQ(range_of(direct), std::pair(round_down(direct, 2 * kMiB), 2 * kMiB));
+    const auto [start, bytes] = range_of(direct);
+    EXPECT_TRUE((Range{start, bytes}.contains(direct)));
+    EXPECT_EQ((start | bytes) % (2 * kMiB), 0U);
     EXPECT_OK(cuMemRetainAllocationHandle(&handle, pointer_to(direct)));
   });
 }

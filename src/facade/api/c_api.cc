@@ -12,15 +12,18 @@
 #include "base/fork_handlers.h"
 #include "facade/facade.h"
 #include "facade/instances.h"
+#include "facade/sharing/sharing.h"
 #include "flags/process_options.h"
 #include "strata/strata.h"
 
 namespace {
 
+namespace sharing = strata::detail::sharing;
 using strata::Place;
 using strata::Stats;
 using strata::StreamRef;
 using strata::detail::Access;
+using strata::detail::address_of;
 using strata::detail::Facade;
 using strata::detail::fail;
 using strata::detail::global_allocator;
@@ -246,8 +249,37 @@ cudaError_t strata_enable_peer_access(int device, int peer) {
   return catching([&] { global_allocator().enable_peer_access(device, peer); });
 }
 
+cudaError_t strata_export(const void* pointer, size_t bytes, strata_ipc_handle* handle) {
+  return catching([&] {
+    required(handle, "handle") = {};
+    const sharing::Handle made = sharing::export_range({address_of(pointer), bytes});
+    std::ranges::copy(made.memory.bytes, handle->bytes);
+    handle->offset = made.offset;
+  });
+}
+
+cudaError_t strata_import(const strata_ipc_handle* handle, void** pointer) {
+  return catching([&] {
+    required(pointer, "pointer") = nullptr;
+    sharing::Handle wanted{.offset = required(handle, "handle").offset};
+    std::ranges::copy(handle->bytes, wanted.memory.bytes.begin());
+    *pointer = strata::detail::pointer_to(sharing::import_range(wanted).address);
+  });
+}
+
+cudaError_t strata_close_import(void* pointer) {
+  return catching([&] {
+    if (pointer == nullptr || sharing::close_import(address_of(pointer))) return;
+    fail(Status::kInvalidValue,
+         strata::detail::format_address(address_of(pointer)) + " is not an open import");
+  });
+}
+
 cudaError_t strata_trim() {
-  return catching([] { global_allocator().trim(); });
+  return catching([] {
+    sharing::unmap_closed_imports();
+    global_allocator().trim();
+  });
 }
 
 cudaError_t strata_find(const void* pointer, void** base, size_t* bytes, int* place) {
@@ -255,8 +287,7 @@ cudaError_t strata_find(const void* pointer, void** base, size_t* bytes, int* pl
     const auto block = global_allocator().find(pointer);
     if (!block) {
       fail(Status::kInvalidValue,
-           strata::detail::format_address(strata::detail::address_of(pointer)) +
-               " is in no live block");
+           strata::detail::format_address(address_of(pointer)) + " is in no live block");
     }
     if (base != nullptr) *base = block->address;
     if (bytes != nullptr) *bytes = block->bytes;

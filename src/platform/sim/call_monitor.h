@@ -27,9 +27,9 @@ namespace strata::detail {
   X(kMemoryInfo) X(kAllocateDevice) X(kFreeDevice) X(kAllocatePinned) X(kFreePinned)               \
   X(kRegisterHost) X(kUnregisterHost) X(kFreeForeign)                                              \
   X(kAllocateManaged) X(kClearAdvice) X(kAttachGlobally) X(kWasPrefetched)                         \
-  X(kExportMemory) X(kOpenMemory) X(kCloseMemory)                                                  \
+  X(kAllocationRange) X(kAllocationContext) X(kExportMemory) X(kOpenMemory) X(kCloseMemory)        \
   X(kReserveAddresses) X(kFreeAddresses) X(kCreatePages) X(kReleasePages) X(kMapPages)             \
-  X(kUnmapPages) X(kGrantAccess)                                                                   \
+  X(kUnmapPages) X(kGrantAccess) X(kRetainPages) X(kExportPages) X(kImportPages)                   \
   X(kCreateStream) X(kDestroyStream) X(kStreamId) X(kStreamContext) X(kSynchronizeStream)          \
   X(kWaitForEvent) X(kFillAsync) X(kCopyAsync)                                                     \
   X(kLoadModule) X(kUnloadModule) X(kFindKernel) X(kLaunchKernel)                                  \
@@ -45,7 +45,7 @@ enum class Call : std::uint8_t {
 #undef STRATA_ENUMERATOR
 };
 inline constexpr std::size_t kSeamCalls = static_cast<std::size_t>(Call::kCallWhenGraphDies) + 1;
-static_assert(kSeamCalls <= 64, "CallSet has a bit for each");
+static_assert(kSeamCalls <= 128, "CallSet has a bit for each");
 
 /// "FreeDevice".
 const char* name_of(Call call);
@@ -53,11 +53,11 @@ const char* name_of(Call call);
 class CallSet {
  public:
   constexpr CallSet() = default;
-  constexpr CallSet(Call call) : bits_(std::uint64_t{1} << static_cast<unsigned>(call)) {}
+  constexpr CallSet(Call call) : bits_(__uint128_t{1} << static_cast<unsigned>(call)) {}
   constexpr CallSet(std::initializer_list<Call> calls) {
     for (const Call call : calls) bits_ |= CallSet(call).bits_;
   }
-  static constexpr CallSet all() { return from_bits(~std::uint64_t{0}); }
+  static constexpr CallSet all() { return from_bits(~__uint128_t{0}); }
 
   [[nodiscard]] constexpr bool contains(Call call) const {
     return (bits_ & CallSet(call).bits_) != 0;
@@ -66,13 +66,13 @@ class CallSet {
   constexpr CallSet operator-(CallSet other) const { return from_bits(bits_ & ~other.bits_); }
 
  private:
-  static constexpr CallSet from_bits(std::uint64_t bits) {
+  static constexpr CallSet from_bits(__uint128_t bits) {
     CallSet set;
     set.bits_ = bits;
     return set;
   }
 
-  std::uint64_t bits_ = 0;
+  __uint128_t bits_ = 0;
 };
 
 class CallMonitor {

@@ -139,6 +139,25 @@ Status SimDriver::find_allocation(Address address, Range* range,
   });
 }
 
+Status SimDriver::allocation_range(Address address, Range* range) {
+  return machine_->call(Call::kAllocationRange, [&](Machine& machine) {
+    machine.live_context(nullptr);
+    const std::optional<sim::Segment> segment = machine.memory.segment_at(address);
+    const std::optional<Range> found =
+        segment ? segment->range : machine.memory.mapping_at(address);
+    *range = found.value_or(Range{});
+    return found ? Status::kSuccess : Status::kInvalidValue;
+  });
+}
+
+Status SimDriver::allocation_context(Address address, ContextHandle* context) {
+  return machine_->call(Call::kAllocationContext, [&](Machine& machine) {
+    const std::optional<sim::Segment> segment = machine.memory.segment_at(address);
+    *context = segment ? Machine::handle_of(machine.context_of(segment->device)) : nullptr;
+    return segment || machine.memory.mapping_at(address) ? Status::kSuccess : Status::kInvalidValue;
+  });
+}
+
 Status SimDriver::export_memory(Address allocation, IpcHandle* handle) {
   return machine_->call(Call::kExportMemory, [&](Machine& machine) {
     machine.live_context(nullptr);
@@ -220,6 +239,26 @@ Status SimDriver::grant_access(Range range, int device) {
   return machine_->call(Call::kGrantAccess, [&](Machine& machine) {
     machine.context_of(device);
     return expect_valid(machine, machine.memory.grant_access(range, device), range);
+  });
+}
+
+Status SimDriver::retain_pages(Address address, PagesHandle* pages) {
+  return machine_->call(Call::kRetainPages, [&](Machine& machine) {
+    return machine.memory.retain_pages(address, pages);
+  });
+}
+
+Status SimDriver::export_pages(PagesHandle pages, int* descriptor) {
+  return machine_->call(Call::kExportPages, [&](Machine& machine) {
+    const Status status = machine.memory.export_pages(pages, descriptor);
+    if (status == Status::kInvalidValue) machine.reject(status, "names pages that it may not");
+    return status;
+  });
+}
+
+Status SimDriver::import_pages(int descriptor, PagesHandle* pages) {
+  return machine_->call(Call::kImportPages, [&](Machine& machine) {
+    return machine.memory.import_pages(descriptor, pages);
   });
 }
 

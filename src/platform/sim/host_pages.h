@@ -27,6 +27,12 @@ void close_range(Range range);
 /// mapped.
 class PageFile {
  public:
+  PageFile() = default;
+  /// Another machine's, which is only for mapping.
+  explicit PageFile(Descriptor file) : file_(std::move(file)) {}
+
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+
   /// Finds an extent for pages that are about to be mapped at `range`. Where it can, it takes the
   /// address as the offset: the kernel then makes one mapping of any number of neighbours.
   Status add_extent(Range range, std::uint64_t* offset);

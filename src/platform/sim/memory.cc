@@ -173,8 +173,8 @@ Status Memory::create_pages(int device, std::size_t bytes, PagesHandle* handle) 
 
 Status Memory::release_pages(PagesHandle handle) {
   const auto found = pages_.find(handle);
-  if (found == pages_.end() || found->second.released) return Status::kInvalidValue;
-  found->second.released = true;
+  if (found == pages_.end() || found->second.references == 0) return Status::kInvalidValue;
+  --found->second.references;
   collect(handle);
   return Status::kSuccess;
 }
@@ -182,13 +182,15 @@ Status Memory::release_pages(PagesHandle handle) {
 void Memory::collect(PagesHandle handle) {
   Pages& pages = pages_.at(handle);
   if (pages.mappings > 0) return;
-  // Pages with no bytes to keep get their next extent beside their next neighbours.
-  if (pages.offset && (pages.released || file_.is_untouched(*pages.offset))) {
+  // Pages with no bytes to keep get their next extent beside their next neighbours. Nothing says
+  // when another process has done with an extent, so a shared one stays.
+  const bool is_shared = pages.exported || pages.exporters_file != nullptr;
+  if (pages.offset && !is_shared && (pages.references == 0 || file_.is_untouched(*pages.offset))) {
     file_.remove_extent(*pages.offset);
     pages.offset.reset();
   }
-  if (!pages.released) return;
-  state_of(pages.device).used_bytes -= pages.bytes;
+  if (pages.references > 0) return;
+  if (pages.exporters_file == nullptr) state_of(pages.device).used_bytes -= pages.bytes;
   pages_.erase(handle);
 }
 
@@ -209,9 +211,10 @@ bool Memory::is_whole_mappings(Range range) const {
 Status Memory::map_pages(Range range, PagesHandle handle) {
   const auto found = pages_.find(handle);
   const Reservation* reservation = holder_of(reservations_, range.address);
-  if (found == pages_.end() || found->second.released || found->second.bytes != range.bytes ||
-      reservation == nullptr || range.end() > reservation->range.end() ||
-      !is_whole_pages(range.address) || overlaps_mapping(range)) {
+  if (found == pages_.end() || found->second.references == 0 ||
+      found->second.bytes != range.bytes || reservation == nullptr ||
+      range.end() > reservation->range.end() || !is_whole_pages(range.address) ||
+      overlaps_mapping(range)) {
     return Status::kInvalidValue;
   }
   mappings_[range.address] = {range, handle};
@@ -254,7 +257,8 @@ Status Memory::bring_to_host(Range range) {
     Status status = pages.offset ? Status::kSuccess : file_.add_extent(mapping.range, &offset);
     if (status != Status::kSuccess) return status;
     pages.offset = offset;
-    status = file_.map(mapping.range, offset);
+    status = (pages.exporters_file != nullptr ? *pages.exporters_file : file_)
+                 .map(mapping.range, offset);
     if (status != Status::kSuccess) return status;
     mapping.on_host = true;
   }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -56,6 +57,13 @@ class Memory {
   Status unmap_pages(Range range);
   Status grant_access(Range range, int device);
 
+  // Sharing pages: see shared_pages.cc.
+  /// The range of the mapping that holds `address`, if there is one.
+  [[nodiscard]] std::optional<Range> mapping_at(Address address) const;
+  Status retain_pages(Address address, PagesHandle* handle);
+  Status export_pages(PagesHandle handle, int* descriptor);
+  Status import_pages(int descriptor, PagesHandle* handle);
+
   /// Lets the host, on which `work` runs, touch the mapped pages that it names.
   Status bring_to_host(const SimKernel& work);
 
@@ -82,7 +90,9 @@ class Memory {
     std::size_t bytes;
     std::optional<std::uint64_t> offset{};  ///< In the file, while the host needs them there.
     int mappings = 0;
-    bool released = false;  ///< The memory lasts until it is both released and unmapped.
+    int references = 1;  ///< The memory lasts until it is both released and unmapped.
+    bool exported = false;
+    std::shared_ptr<const PageFile> exporters_file{};  ///< Set if the pages were imported.
   };
   struct Mapping {
     Range range;
@@ -112,6 +122,7 @@ class Memory {
   std::unordered_map<PagesHandle, Pages> pages_;
   PagesHandle last_handle_ = 0;
   PageFile file_;
+  std::map<std::uint64_t, std::weak_ptr<const PageFile>> exporters_files_;  ///< By their inodes.
 };
 
 }  // namespace strata::detail::sim

@@ -13,4 +13,5 @@ core_sources += files(
   'machine.cc',
   'memory.cc',
   'scheduler.cc',
+  'shared_pages.cc',
 )

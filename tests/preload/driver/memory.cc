@@ -78,14 +78,17 @@ Status cuMemGetAddressRange_v2(Address* base, std::size_t* bytes, Address addres
   Range range;
   std::optional<unsigned> flags;
   if (machine().find_allocation(address, &range, &flags) != Status::kSuccess) {
-    if (!standInCanReach(0, address)) return Status::kInvalidValue;
-    range = {round_down(address, 2 * kMiB), 2 * kMiB};  // A page of virtual memory.
+    const Status status = machine().allocation_range(address, &range);
+    if (status != Status::kSuccess) return status;
   }
   if (base != nullptr) *base = range.address;
   if (bytes != nullptr) *bytes = range.bytes;
   return Status::kSuccess;
 }
 Status cuPointerGetAttribute(void* value, int attribute, Address address) {
+  if (attribute == cuda_abi::kPointerContext) {
+    return machine().allocation_context(address, static_cast<ContextHandle*>(value));
+  }
   if (attribute == 17) {  // The pool.
     *static_cast<void**>(value) = nullptr;
     return Status::kSuccess;
@@ -98,9 +101,10 @@ Status cuPointerGetAttribute(void* value, int attribute, Address address) {
 }
 
 Status cuPointerSetAttribute(const void* /*value*/, int /*attribute*/, Address address) {
-  const bool is_virtual =
-      cuMemRetainAllocationHandle(nullptr, pointer_to(address)) == Status::kSuccess;
-  return is_virtual ? Status::kNotSupported : Status::kSuccess;
+  Range range;
+  std::optional<unsigned> flags;
+  const bool is_segment = machine().find_allocation(address, &range, &flags) == Status::kSuccess;
+  return is_segment ? Status::kSuccess : Status::kNotSupported;
 }
 
 Status cuIpcGetMemHandle(IpcHandle* out, Address address) {
@@ -139,12 +143,15 @@ Status cuMemCreate(PagesHandle* out, std::size_t bytes, const AllocationProperti
                    std::uint64_t /*flags*/) {
   return machine().create_pages(properties->location.id, bytes, out);
 }
-Status cuMemRetainAllocationHandle(PagesHandle* /*out*/, void* pointer) {
-  Range range;
-  std::optional<unsigned> flags;
-  const bool is_segment =
-      machine().find_allocation(address_of(pointer), &range, &flags) == Status::kSuccess;
-  return is_segment ? Status::kInvalidValue : Status::kSuccess;
+Status cuMemRetainAllocationHandle(PagesHandle* out, void* pointer) {
+  return machine().retain_pages(address_of(pointer), out);
+}
+Status cuMemExportToShareableHandle(void* out, PagesHandle pages, int /*type*/,
+                                    std::uint64_t /*flags*/) {
+  return machine().export_pages(pages, static_cast<int*>(out));
+}
+Status cuMemImportFromShareableHandle(PagesHandle* out, void* descriptor, int /*type*/) {
+  return machine().import_pages(static_cast<int>(address_of(descriptor)), out);
 }
 Status cuMemRelease(PagesHandle pages) { return machine().release_pages(pages); }
 Status cuMemMap(Address address, std::size_t bytes, std::size_t /*offset*/, PagesHandle pages,
