@@ -9,7 +9,12 @@ install_subdir(
   exclude_directories: ['__pycache__'],
   install_tag: tag,
 )
-install_data('strata_alloc.pth', install_dir: site_packages, install_tag: tag)
+# From 3.15, Python runs the .start file in place of the .pth file of the same name.
+install_data(
+  ['strata_alloc.pth', 'strata_alloc.start', '_strata_alloc_start.py'],
+  install_dir: site_packages,
+  install_tag: tag,
+)
 # The PyTorch allocator is compiled against these at first use.
 install_subdir('../include/strata', install_dir: package / 'include', install_tag: tag)
 

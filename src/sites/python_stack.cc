@@ -35,6 +35,7 @@ constexpr auto kLayouts = std::to_array<Layout>({
     {"3.12.", 56, 0, 8, 0, 56, 112, 40, 56},
     {"3.13.", 72, kAbsent, 8, 0, 56, 112, 40, 56},
     {"3.14.", 72, kAbsent, 8, 0, 56, 112, 40, 56},
+    {"3.15.", 72, kAbsent, 8, 0, 56, 112, 40, 56},
 });
 
 constexpr std::size_t kObjectType = 8;

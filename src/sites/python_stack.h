@@ -32,7 +32,7 @@ struct PythonFrame {
 Address python_interpreter();
 
 /// Fills `frames`, innermost first, and returns how many. There are none on a thread that Python
-/// has not called, or with an interpreter other than a regular build of CPython 3.8 to 3.14.
+/// has not called, or with an interpreter other than a regular build of CPython 3.8 to 3.15.
 std::size_t read_python_frames(std::span<PythonFrame> frames);
 
 }  // namespace strata::detail
