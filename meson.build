@@ -144,6 +144,19 @@ subdir('src/cli')
 # Declared here so that it is built as build/strata.
 strata_command = executable('strata', cli_main, dependencies: cli_dep, install: true)
 
+# The Python package looks for this beside libstrata. The interpreter supplies Python's symbols.
+libstrata_cupy = shared_module(
+  'strata_cupy',
+  'python/cupy_native/cupy_objects.cc',
+  'python/cupy_native/device_memory.cc',
+  'python/cupy_native/trim.cc',
+  dependencies: [strata_dep, system_deps],
+  gnu_symbol_visibility: 'inlineshidden',
+  cpp_args: library_args,
+  link_args: '-Wl,-z,nodelete',
+  install: true,
+)
+
 if get_option('wheel')
   subdir('python')
   subdir_done()

@@ -22,6 +22,7 @@ constexpr auto kOtherVariables = std::to_array<std::string_view>({
     "STRATA_JOB",
     "STRATA_RUN_",
     "STRATA_STATS",
+    "STRATA_CUPY_ARRAYS",
     "STRATA_RANK",
     "STRATA_WORLD_SIZE",
     "STRATA_LOCAL_RANK",

@@ -22,6 +22,7 @@ install_subdir('../include/strata', install_dir: package / 'include', install_ta
 foreach entry : [
   [libstrata, 'lib', 'libstrata.so.0'],
   [libstrata_preload, 'lib', 'libstrata_preload.so'],
+  [libstrata_cupy, 'lib', 'libstrata_cupy.so'],
   [strata_command, 'bin', 'strata'],
 ]
   custom_target(

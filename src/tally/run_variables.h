@@ -10,6 +10,9 @@ inline constexpr const char* kRunFolderVariable = "STRATA_RUN_FOLDER";
 /// Without `strata run`, this switch makes each process print its own tally.
 inline constexpr const char* kStatsVariable = "STRATA_STATS";
 
+/// Has the Python package give each CuPy array a block of its own. The debug flags need that.
+inline constexpr const char* kCupyArraysVariable = "STRATA_CUPY_ARRAYS";
+
 inline constexpr const char* kNothingIntercepted =
     "nothing was intercepted. The program allocated no CUDA memory, or it escaped Strata: it is "
     "statically linked or setuid, runs in a container, clears LD_PRELOAD, or uses only arrays and "

@@ -40,6 +40,7 @@ check_prefix() {
   export PKG_CONFIG_PATH=$libdir/pkgconfig
 
   expect 'SONAME +libstrata\.so\.0$' objdump -p "$libdir/libstrata.so"
+  quietly ls "$libdir/libstrata_cupy.so"
   expect sim "$prefix/bin/strata" info --backend=sim
   expect "$libdir/libstrata_preload" "$prefix/bin/strata" run -- printenv LD_PRELOAD
 
@@ -86,9 +87,13 @@ check_wheel() {
   # Under `strata run`, Python starts with the hook that waits for PyTorch.
   expect '^True$' clean/bin/strata run -- clean/bin/python -c \
     'import sys; print("strata_alloc._injected" in sys.modules)'
+  # CuPy's allocator is in the wheel, and needs no compiler.
+  cp "$root/tests/python/cupy_stand_in.py" cupy.py
+  CXX=false LD_LIBRARY_PATH=$stand_in/driver expect '^100$' \
+    clean/bin/python -Bc 'import strata_alloc.cupy as adapter; print(adapter.allocate(100).mem.size)'
   expect '^False$' clean/bin/python -c 'import sys; print("strata_alloc" in sys.modules)'
   local package=(clean/lib/python*/site-packages/strata_alloc)
-  quietly ls "${package[0]}"/{py.typed,torch_plugin/allocator.cc,include/strata/allocator.h}
+  quietly ls "${package[0]}"/{../{strata_alloc.start,_strata_alloc_start.py},py.typed,torch_plugin/allocator.cc,include/strata/allocator.h}
 }
 
 checks=("${@:2}")

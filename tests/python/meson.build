@@ -13,7 +13,7 @@ test(
     'STRATA_TEST_BUILD_DIR': meson.project_build_root(),
     'LD_LIBRARY_PATH': meson.project_build_root(),
   },
-  depends: [libstrata, libstrata_preload, strata_command],
+  depends: [libstrata, libstrata_cupy, libstrata_preload, strata_command, stand_in_driver],
   timeout: 900,
 )
 

@@ -1,11 +1,12 @@
 """CuPy on Strata."""
 
 import gc
+import io
 import threading
 import unittest
 from typing import Any
 
-from support import MIB, ROOT, framework, run_python
+from support import MIB, ROOT, framework, run_code, run_injected, run_python
 
 import strata_alloc
 
@@ -36,9 +37,10 @@ class CuPy(unittest.TestCase):
         self.live = strata_alloc.stats().live_bytes
 
     def test_arrays_are_strata_blocks(self) -> None:
+        used = cupy.get_default_memory_pool().used_bytes()
         array = cupy.arange(1000, dtype=cupy.int64)
         self.assertEqual(strata_alloc.stats().live_bytes, self.live + 8000)
-        self.assertEqual(cupy.get_default_memory_pool().total_bytes(), 0)
+        self.assertEqual(cupy.get_default_memory_pool().used_bytes(), used + 8192)
         self.assertEqual(cupy.sort(-array)[0].item(), -999)
         self.assertEqual(cupy.empty(0).data.ptr, 0)
         del array
@@ -149,6 +151,71 @@ class CuPy(unittest.TestCase):
         with self.assertRaises(cupy.cuda.memory.OutOfMemoryError) as caught:
             cupy.empty(1 << 42, cupy.uint8)
         self.assertIn("advice", str(caught.exception.__cause__))
+
+    def test_this_release_has_the_layout_that_makes_allocation_cheap(self) -> None:
+        from strata_alloc._cupy import device
+
+        self.assertTrue(device.knows_layout)
+        pointer = cupy.empty(100, cupy.uint8).data
+        self.assertIs(type(pointer), cupy.cuda.MemoryPointer)
+        self.assertEqual((pointer.ptr, pointer.mem.size), (pointer.mem.ptr, 100))
+        self.assertEqual(pointer.device, cupy.cuda.Device())
+
+    def test_the_default_pool_caps_and_releases(self) -> None:
+        pool = cupy.get_default_memory_pool()
+        self.addCleanup(pool.set_limit, 0)
+        pool.set_limit(pool.used_bytes() + 256 * MIB)
+        array = cupy.empty(256 * MIB, cupy.uint8)
+        self.assertRaisesRegex(cupy.cuda.memory.OutOfMemoryError, "limit set to", cupy.empty, 1)
+        before = pool.total_bytes()
+        del array
+        pool.free_all_blocks()
+        self.assertLessEqual(pool.total_bytes(), before - 192 * MIB)
+
+    def test_the_variable_caps_in_bytes_and_percent(self) -> None:
+        code = """
+            import cupy
+            {install}
+            limit = cupy.get_default_memory_pool().get_limit()
+            kept = cupy.empty(limit // 2, "u1")
+            try:
+                cupy.empty(limit * 3 // 4, "u1")
+            except cupy.cuda.memory.OutOfMemoryError:
+                print("capped at", limit)
+        """
+        installed = code.format(install="import strata_alloc; strata_alloc.cupy.install()")
+        percent = int(0.01 * cupy.cuda.Device().mem_info[1])
+        output = run_code(installed, CUPY_GPU_MEMORY_LIMIT="1%")
+        self.assertEqual(output, f"capped at {percent}\n")
+        output = run_injected(code.format(install=""), "--check", CUPY_GPU_MEMORY_LIMIT=str(MIB))
+        self.assertIn(f"capped at {MIB}\n", output)
+
+    def test_cupys_profiler_sees_arrays(self) -> None:
+        from cupy.cuda import memory_hooks
+
+        with memory_hooks.LineProfileHook() as hook:
+            cupy.empty(1000, cupy.uint8)
+        hook.print_report(file=(report := io.StringIO()))
+        self.assertIn("_root (1.00KB", report.getvalue())
+
+    def test_an_upload_goes_on_when_pinned_memory_is_short(self) -> None:
+        code = """
+            import cupy, numpy, strata_alloc
+            strata_alloc.cupy.install()
+            print("copied:", cupy.asarray(numpy.ones(256 << 20, "u1")).get().all())
+        """
+        output = run_code(code, STRATA_FRACTION_OF_CUDA_PINNED_MEMORY_TO_USE="0.00001")
+        self.assertIn("Using synchronous transfer", output)
+        self.assertIn("copied: True", output)
+
+    def test_an_unmodified_script_gets_the_fill_in_reused_and_exportable_arrays(self) -> None:
+        code = """
+            import cupy
+            arrays = [cupy.zeros(4, "u1") for _ in range(2)]
+            cupy.cuda.runtime.ipcGetMemHandle(arrays.pop().data.ptr)
+            print(cupy.empty(4, "u1").get())
+        """
+        self.assertIn("[7 7 7 7]", run_injected(code, "--alloc_fill_value=7"))
 
     def test_the_example(self) -> None:
         self.assertIn("uninitialized: nan", run_python(ROOT / "examples/cupy_allocator.py"))

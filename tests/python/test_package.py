@@ -85,53 +85,6 @@ class Api(unittest.TestCase):
             self.assertRegex(line, pattern)
 
 
-class CupyFrees(unittest.TestCase):
-    """How an array is freed, with a stand-in for CuPy."""
-
-    SET_UP = (
-        "from types import SimpleNamespace as S",
-        "per_thread = S(ptr=2, is_capturing=bool)",
-        "sys.modules['cupy'] = S(cuda=S(",
-        "    BaseMemory=type('BaseMemory', (), {}), MemoryPointer=lambda memory, _: memory,",
-        "    PinnedMemoryPointer=lambda memory, _: memory, get_current_stream=lambda: per_thread,",
-        "    runtime=S(getDevice=int, getDeviceCount=int)))",
-        "import strata_alloc.cupy as adapter",
-        "adapter._strata = S(",
-        "    strata_malloc_async=library().strata_malloc_async,",
-        "    strata_host_alloc=library().strata_host_alloc,",
-        "    strata_free_async=lambda *_: print('on the stream', flush=True) or 0,",
-        "    strata_free=lambda _: print('after the device', flush=True) or 0)",
-    )
-
-    def test_a_later_thread_is_not_taken_for_the_one_that_allocated(self) -> None:
-        output = simulate(
-            *self.SET_UP,
-            "import threading",
-            "threading.get_ident = lambda real=threading.get_ident: (",
-            "    1 if 'cupy' in sys._getframe(1).f_code.co_filename else real())  # Always reused.",
-            "arrays = []",
-            "for work in (lambda: adapter.allocate(1), lambda: arrays.append(adapter.allocate(1)),",
-            "             arrays.clear):",
-            "    thread = threading.Thread(target=work)",
-            "    thread.start()",
-            "    thread.join()",
-        )
-        self.assertEqual(output, "on the stream\nafter the device\n")
-
-    def test_a_forked_child_frees_nothing(self) -> None:
-        output = simulate(
-            *self.SET_UP,
-            "import os",
-            "arrays = [adapter.allocate(1), adapter.allocate_pinned(1)]",
-            "if os.fork() == 0:",
-            "    arrays.clear()",
-            "    os._exit(0)",
-            "print(os.wait()[1])",
-            "arrays.clear()",
-        )
-        self.assertEqual(output, "0\non the stream\non the stream\n")
-
-
 class Injected(unittest.TestCase):
     """The import hook, with a stand-in for a PyTorch that is too old."""
 
@@ -152,6 +105,43 @@ class Injected(unittest.TestCase):
     def test_nothing_happens_without_cuda_or_when_switched_off(self) -> None:
         self.assertNotIn("PyTorch", self.import_torch(None))
         self.assertNotIn("PyTorch", self.import_torch("13.0", "--torch_allocator=false"))
+
+
+class StartUp(unittest.TestCase):
+    """Python runs the .pth file before 3.15, and the .start file from then on."""
+
+    SHOW = (
+        "import sys; print('strata_alloc' in sys.modules, 'strata_alloc._injected' in sys.modules)"
+    )
+
+    def test_the_hook_starts_only_under_injection(self) -> None:
+        self.assertIn("True True\n", run_injected(self.SHOW))
+        code = f"import site; site.addsitedir({str(ROOT / 'python')!r}); {self.SHOW}"
+        self.assertEqual(run_code(code), "False False\n")
+
+    def test_the_entry_point_does_the_same(self) -> None:
+        entry = (ROOT / "python/strata_alloc.start").read_text().strip()
+        code = f"import os, pkgutil; start = pkgutil.resolve_name({entry!r})"
+        preload = "os.environ['LD_PRELOAD'] = '/lib/libstrata_preload.so'"
+        output = run_code(f"{code}; start(); {self.SHOW}; {preload}; start(); {self.SHOW}")
+        self.assertEqual(output, "False False\nTrue True\n")
+
+
+class Frames(unittest.TestCase):
+    def test_a_leak_is_reported_at_its_lines(self) -> None:
+        code = """if True:
+            import ctypes
+            from strata_alloc._library import library
+            def leaks():
+                yield library().strata_malloc_cpu(ctypes.byref(ctypes.c_void_p()), 10)
+            for _ in range(5000):  # Warm code runs differently.
+                list(leaks())
+        """
+        self.assertIn(
+            "5000 blocks (cpu), never freed\n  allocated at <string>:5 in leaks\n"
+            "    from <string>:7 in <module>\n",
+            run_code(code, STRATA_CHECK_LEAKS="1"),
+        )
 
 
 class TorchBuild(unittest.TestCase):

@@ -87,6 +87,7 @@ ChildEnvironment injected_environment(const std::vector<std::string>& settings,
 
   ChildEnvironment child;
   if (uses_debug_flags(childs_options(settings))) {
+    variables.emplace(kCupyArraysVariable, "1");
     for (std::size_t row = 0; row < kFrameworks.size(); ++row) {
       if (variables.emplace(kFrameworks[row].variable, kFrameworks[row].value).second) {
         child.pools_off |= framework_bit(row);
