@@ -114,8 +114,8 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      "block is reused once the work queued so far has finished."},
     {"malloc_uses_virtual_memory", kSwitch<&Options::malloc_uses_virtual_memory>, kAtStart,
      "Serve calls with no stream, such as cudaMalloc, from mapped pages too. This wastes less "
-     "memory, but cudaIpcGetMemHandle cannot export the blocks, which breaks MPI libraries that "
-     "use it."},
+     "memory, but legacy IPC then works only between processes that are both under strata run, "
+     "which can break MPI libraries that use it."},
     {"leave_async_to_driver", kSwitch<&Options::leave_async_to_driver>, kAtStart,
      "Under strata run, let the driver serve cudaMallocAsync instead of pooling it."},
     {"leave_managed_to_driver", kSwitch<&Options::leave_managed_to_driver>, kAtStart,

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "facade/sharing/sharing.h"
 #include "platform/per_process.h"
 #include "preload/intercepts.h"
 #include "preload/ipc_handle.h"
@@ -20,21 +21,24 @@ constexpr int kAttributeRangeSize = 12;
 constexpr int kAttributePool = 17;
 
 /// The blocks of other processes that this one has opened. The driver counts the opens of each
-/// segment, so every open and close here goes to it as well.
+/// segment, and Strata those of virtual memory, so every open and close here goes to one of them.
 class Imports {
  public:
+  static constexpr Address kInVirtualMemory = 0;  ///< In place of a segment.
+
   void add(Range block, Address segment, const std::shared_ptr<ContextStacks>& stacks) {
     const std::lock_guard lock(mutex_);
     forget_dead();
     blocks_.insert({block.address, {block, segment, stacks}});
   }
 
-  /// What to close in the driver for `address`.
-  Address remove(Address address) {
+  /// The segment under `address`, if that is a block that was added.
+  std::optional<Address> remove(Address address) {
     const std::lock_guard lock(mutex_);
     forget_dead();
     const auto found = blocks_.find(address);
-    return found != blocks_.end() ? blocks_.extract(found).mapped().segment : address;
+    if (found == blocks_.end()) return std::nullopt;
+    return blocks_.extract(found).mapped().segment;
   }
 
   std::optional<Range> find(Address address) {
@@ -96,6 +100,24 @@ std::optional<Range> block_at(Address address) noexcept {
   }
 }
 
+/// The page handle at `address`, if that is in Strata's virtual memory.
+std::optional<Range> page_handle_at(Address address) noexcept {
+  try {
+    Range handle;
+    PagesHandle pages = 0;
+    if (!facade().holds(pointer_to(address)) ||
+        real().cuMemRetainAllocationHandle(&pages, pointer_to(address)) != Status::kSuccess) {
+      return std::nullopt;
+    }
+    Driver& driver = *facade().router().devices().driver();
+    driver.release_pages(pages);
+    if (driver.allocation_range(address, &handle) == Status::kSuccess) return handle;
+    return std::nullopt;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
 /// MPI's registration caches take an unchanged id to mean an unchanged range and mapping.
 std::uint64_t id_of(Range block, std::uint64_t segment_id) {
   constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
@@ -145,7 +167,10 @@ void narrow_to_block(int attribute, void* value, Address address) {
   const bool describes_range = attribute == kAttributeBufferId ||
                                attribute == kAttributeRangeStart ||
                                attribute == kAttributeRangeSize;
-  const auto block = value != nullptr && describes_range ? block_at(address) : std::nullopt;
+  if (value == nullptr || !describes_range) return;
+  std::optional<Range> block = block_at(address);
+  // The attributes may describe the whole reservation, whose start leads to no IPC handle.
+  if (!block && attribute != kAttributeBufferId) block = page_handle_at(address);
   if (!block) return;
   std::uint64_t answer = 0;
   std::memcpy(&answer, value, sizeof answer);
@@ -158,14 +183,43 @@ void narrow_to_block(int attribute, void* value, Address address) {
 Status refuse_export(Status status, const char* cause) {
   static std::once_flag told;
   std::call_once(told, [&] {
-    log(LogLevel::kWarning, std::string("a block could not be exported for IPC: ") + cause +
-                                ". --use_system_allocator gives whole allocations.");
+    log(LogLevel::kWarning, std::string("a block could not be exported for IPC: ") + cause);
   });
   return status;
 }
 
+/// For a framework's tensor, the allocation that the program sees is the page handle. Its IPC
+/// handle opens at its start, and covers the rest of a block that runs past its end.
+///
+/// Some callers pass a tensor's own address and expect to get that back, and others to get the
+/// start. Nothing tells them apart, so they are refused rather than given the wrong bytes.
+Status export_page_handle(IpcHandle* out, Address address, Range handle) {
+  if (address != handle.address) {
+    return refuse_export(Status::kInvalidValue,
+                         "it is in virtual memory, and its address is not the base that "
+                         "cuMemGetAddressRange gives. Run with --use_virtual_memory=false.");
+  }
+  if (const std::optional<BlockInfo> last = facade().find(pointer_to(handle.end() - 1))) {
+    handle.bytes = address_of(last->address) + last->bytes - handle.address;
+  }
+  *out = sharing::export_mapped_range(handle);
+  return Status::kSuccess;
+}
+
+Status open_virtual_memory(Address* out, const IpcHandle& handle) noexcept {
+  return catching([&] {
+    const Range block = sharing::import_range({handle});
+    per_process<Imports>().add(block, Imports::kInVirtualMemory, stacks_of_stream(legacy_stream()));
+    *out = block.address;
+    return Status::kSuccess;
+  });
+}
+
 Status open_handle(Address* out, const IpcHandle& handle, unsigned flags,
                    Status (*open)(Address*, IpcHandle, unsigned)) noexcept {
+  if (out != nullptr && sharing::names_virtual_memory(handle)) {
+    return open_virtual_memory(out, handle);
+  }
   const std::optional<SharedBlock> shared = unpack(handle);
   const Status status = open(out, shared ? shared->segment : handle, flags);
   if (status != Status::kSuccess || !shared) return status;
@@ -228,6 +282,9 @@ Status intercepts::cuMemRetainAllocationHandle(PagesHandle* out, void* pointer) 
 Status intercepts::cuIpcGetMemHandle(IpcHandle* out, Address address) noexcept {
   return catching([&] {
     const std::optional<BlockInfo> block = seeming_allocation(address);
+    if (const auto handle = out != nullptr && !block ? page_handle_at(address) : std::nullopt) {
+      return export_page_handle(out, address, *handle);
+    }
     if (out == nullptr || !block || block->place.kind != Place::Kind::kGpu) {
       return real().cuIpcGetMemHandle(out, address);
     }
@@ -237,9 +294,10 @@ Status intercepts::cuIpcGetMemHandle(IpcHandle* out, Address address) noexcept {
     if (status != Status::kSuccess) return status;
     status = real().cuIpcGetMemHandle(&shared.segment, segment.address);
     // The driver exports no managed or stream-ordered memory of its own either.
-    if (status == Status::kInvalidValue &&
-        pooled_blocks().around(address).kind == CallKind::kDevice) {
-      return refuse_export(status, "it is in virtual memory");
+    if (status != Status::kSuccess && page_handle_at(address) &&
+        pooled_blocks().around(address).kind != CallKind::kStreamOrdered) {
+      *out = sharing::export_range({address_of(block->address), block->bytes}).memory;
+      return Status::kSuccess;
     }
     if (status != Status::kSuccess) return status;
 
@@ -247,7 +305,9 @@ Status intercepts::cuIpcGetMemHandle(IpcHandle* out, Address address) noexcept {
     shared.bytes = block->bytes;
     const std::optional<IpcHandle> handle = shared.offset == 0 ? shared.segment : pack(shared);
     if (!handle) {
-      return refuse_export(Status::kNotSupported, "the driver's handle has no room for its offset");
+      return refuse_export(Status::kNotSupported,
+                           "the driver's handle has no room for its offset. "
+                           "--use_system_allocator gives whole allocations.");
     }
     *out = *handle;
     return status;
@@ -263,8 +323,13 @@ Status intercepts::cuIpcOpenMemHandle(Address* out, IpcHandle handle, unsigned f
 }
 
 Status intercepts::cuIpcCloseMemHandle(Address address) noexcept {
-  return catching(
-      [&] { return real().cuIpcCloseMemHandle(per_process<Imports>().remove(address)); });
+  return catching([&] {
+    const std::optional<Address> segment = per_process<Imports>().remove(address);
+    if (segment != Imports::kInVirtualMemory) {
+      return real().cuIpcCloseMemHandle(segment.value_or(address));
+    }
+    return sharing::close_import(address) ? Status::kSuccess : Status::kInvalidValue;
+  });
 }
 
 // NOLINTEND(readability-identifier-naming)

@@ -283,11 +283,6 @@ TEST(InjectedMemory, AnIpcHandleOpensItsOwnBlockOrNothing) {
     }
     EXPECT_EQ(refused, 2) << "one block starts the segment";
   });
-  const std::string warning = injected({"--malloc_uses_virtual_memory"}, [] {
-    IpcHandle handle{};
-    EXPECT_EQ(cuIpcGetMemHandle(&handle, device_block(1000)), Status::kInvalidValue);
-  });
-  EXPECT_TRUE(has(warning, "--use_system_allocator"));
 }
 
 TEST(IpcHandle, PacksUpToFortyBytesThatAreNotZero) {

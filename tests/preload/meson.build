@@ -37,6 +37,7 @@ preload_tests = executable(
   'driver_versions_test.cc',
   'fork_test.cc',
   'injected.cc',
+  'ipc_test.cc',
   'lookup_test.cc',
   'managed_test.cc',
   'memory_test.cc',
