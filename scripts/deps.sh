@@ -2,6 +2,7 @@
 # Installs what is missing, on Debian or Ubuntu. It does nothing when everything is there.
 #
 #   scripts/deps.sh [build] [test] [bench] [install] [browser] [fuzz] [lint] [chart] [releases]
+#                   [every-torch]
 #
 # Tools that the distribution lacks, or has too old, go into .cache/venv. The releases of other
 # projects that the tests check Strata against go into .cache/releases.
@@ -33,6 +34,7 @@ fuzz  required clang              clang++
 fuzz  required libclang-rt-dev    libFuzzer
 chart required python3            python3
 releases required python3         python3
+every-torch required python3      python3
 lint  required git                git
 lint  required clang-format       clang-format
 lint  required clang-tidy         clang-tidy
@@ -40,13 +42,22 @@ lint  required shellcheck         shellcheck
 END
 }
 
-# A folder in .cache/releases, and the Python packages that it holds.
+# Group, a folder in .cache/releases, and the Python packages that it holds. Each PyTorch has the
+# CUDA that it was built with, so that no CUDA Toolkit is needed.
 releases() {
-  cat <<'END'
-cuda-newest      nvidia-cuda-runtime==13.5.76
-rmm-oldest       librmm-cu13==25.12.0 rapids-logger==0.2.3
-rmm-first-buffer librmm-cu13==26.2.0
-rmm-newest       librmm-cu13==26.10.0 rapids-logger==0.3.0
+  local cuda130='nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cupti==13.0.85'
+  local cuda132='nvidia-cuda-runtime==13.2.86 nvidia-cuda-crt==13.2.86 nvidia-cuda-cupti==13.2.86'
+  cat <<END
+releases    cuda-newest      nvidia-cuda-runtime==13.5.76
+releases    rmm-oldest       librmm-cu13==25.12.0 rapids-logger==0.2.3
+releases    rmm-first-buffer librmm-cu13==26.2.0
+releases    rmm-newest       librmm-cu13==26.10.0 rapids-logger==0.3.0
+releases    torch-oldest     torch==2.11.0 $cuda130
+every-torch torch-2.12       torch==2.12.1 $cuda130
+every-torch torch-2.13       torch==2.13.0 $cuda130
+every-torch torch-2.14       torch==2.14.0 $cuda130
+every-torch torch-2.15       torch==2.15.0 $cuda132
+releases    torch-newest     torch==2.16.0 $cuda132
 END
 }
 
@@ -101,6 +112,14 @@ pip_install() {
   "$venv/bin/pip" install --quiet "$@"
 }
 
+# Leaves what it takes to compile the PyTorch plug-in and load it, which is under half.
+prune_torch() {
+  find "$1" -type f ! -path '*/include/*' ! -path '*.dist-info/*' ! -path '*/torch/version.py' \
+    ! -name 'libc10*' ! -name libtorch_cpu.so ! -name 'libgomp*' ! -name 'libcudart.so*' \
+    ! -name 'libcupti.so*' -delete
+  find "$1" -type d -empty -delete
+}
+
 # install_release NAME PACKAGE...
 install_release() {
   local folder=$root/.cache/releases/$1 wanted=${*:2}
@@ -108,12 +127,15 @@ install_release() {
   need_pip
   echo "Installing $wanted into $folder"
   rm -rf "$folder"
-  "$venv/bin/pip" install --quiet --no-deps --target "$folder" "${@:2}"
+  # Nothing imports them, so the choice of wheel need not depend on this machine's Python.
+  "$venv/bin/pip" install --quiet --no-deps --no-compile --no-cache-dir --python-version 3.11 \
+    --only-binary :all: --target "$folder" "${@:2}"
+  [[ $1 != torch-* ]] || prune_torch "$folder"
   echo "$wanted" >"$folder/packages.txt" # Last, so that it marks a whole installation.
 }
 
 for group in "$@"; do
-  grep -q "^$group " <<<"$(packages)" || die "there is no group '$group': use build, test, bench, install, browser, fuzz, lint, chart or releases"
+  grep -q "^$group " <<<"$(packages)" || die "there is no group '$group': use build, test, bench, install, browser, fuzz, lint, chart, releases or every-torch"
 done
 groups="build $*"
 
@@ -136,8 +158,6 @@ fi
 if [[ " $groups " == *" chart "* ]]; then
   "$venv/bin/python3" -c 'import matplotlib' &>/dev/null || pip_install 'matplotlib==3.10.*'
 fi
-if [[ " $groups " == *" releases "* ]]; then
-  while read -ra release; do
-    install_release "${release[@]}" </dev/null
-  done <<<"$(releases)"
-fi
+while read -ra release; do
+  [[ " $groups " != *" ${release[0]} "* ]] || install_release "${release[@]:1}" </dev/null
+done <<<"$(releases)"

@@ -18,6 +18,7 @@ from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+PLUGIN = ROOT / "python/strata_alloc/torch_plugin"
 # The analyzer's deep mode takes ten times as long as all the other checks together. Even in shallow
 # mode, four fifths of its time go on the few functions that have more steps than this to explore.
 SHALLOW_ANALYSIS = ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow,max-nodes=10000"]
@@ -59,6 +60,23 @@ def make_batches(build: Path, wanted: set[Path]) -> list[Batch]:
     for source in sorted(left):
         print(f"not in this build, so not checked: {source.relative_to(ROOT)}", flush=True)
     return list(batches.values())
+
+
+def plugin_batches(build: Path, sources: set[Path]) -> list[Batch]:
+    """No target has the PyTorch plug-in, which the package compiles at first use.
+
+    Its code differs from release to release, so it is read with the oldest and the newest.
+    """
+    batches = []
+    for name in ("torch-oldest", "torch-newest") if sources else ():
+        release = ROOT / ".cache/releases" / name
+        if not (release / "packages.txt").exists():
+            print(f"not checked with {name} before `scripts/deps.sh releases`: the PyTorch plug-in")
+            continue
+        flags = ["-std=c++20", "-DNDEBUG", f"-I{PLUGIN}", f"-I{ROOT / 'include'}"]
+        flags += [f"-isystem{folder}" for folder in release.glob("nvidia/*/include")]
+        batches.append(Batch(build, (*flags, f"-isystem{release}/torch/include"), sorted(sources)))
+    return batches
 
 
 def run_clang_tidy(batch: Batch) -> str:
@@ -112,7 +130,9 @@ def main() -> int:
     arguments = parser.parse_args()
     # Headers are checked through the sources that include them. Clang 14 cannot parse CUDA 13.
     sources = {file.resolve() for file in arguments.files if file.suffix == ".cc"}
-    batches = make_batches(arguments.build.resolve(), sources)
+    build = arguments.build.resolve()
+    plugin = {source for source in sources if source.is_relative_to(PLUGIN)}
+    batches = make_batches(build, sources - plugin) + plugin_batches(build, plugin)
     batches.sort(key=lambda batch: len(batch.sources), reverse=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         return 0 if all(list(pool.map(check, batches))) else 1

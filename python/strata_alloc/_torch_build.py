@@ -1,6 +1,8 @@
 """Compiles torch_plugin/ against one build of PyTorch, once."""
 
+import contextlib
 import ctypes
+import errno
 import fcntl
 import hashlib
 import os
@@ -13,9 +15,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import _build_failure
 from ._library import PACKAGE, Error, library
 
 OLDEST_TORCH = (2, 11)
+NEWEST_TESTED_TORCH = (2, 16)
 SOURCES = PACKAGE / "torch_plugin"
 FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-shared", "-fvisibility=hidden"]
 
@@ -28,6 +32,10 @@ class Target:
     version: str
     commit: str
     cuda: str
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
 
 
 def cache_folder() -> Path:
@@ -76,63 +84,117 @@ def _cuda_includes(target: Target) -> list[Path]:
     return chosen
 
 
+def _include_flags(target: Target) -> list[str]:
+    flags = ["-I", str(SOURCES), "-I", str(_strata_include())]
+    for folder in (target.folder / "include", *_cuda_includes(target)):
+        if folder != Path("/usr/include"):  # Naming it breaks the standard library's own search.
+            flags += ["-isystem", str(folder)]
+    return flags
+
+
 def _fingerprint(target: Target) -> str:
     """Covers what the plug-in's code depends on, and no path, so a cache can be copied."""
     digest = hashlib.sha256(repr((target.version, target.commit, target.cuda, FLAGS)).encode())
-    headers = sorted((_strata_include() / "strata").rglob("*.h"))
-    for path in [*sorted(SOURCES.iterdir()), *headers]:
-        digest.update(path.read_bytes())
+    for folder in (SOURCES, _strata_include() / "strata"):
+        for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cc")]):
+            digest.update(path.read_bytes())
     return f"{platform.machine()}-{digest.hexdigest()[:16]}"
 
 
-def _compile(target: Target, output: Path) -> None:
-    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
-    if shutil.which(compiler[0]) is None:
+def _compiler() -> list[str]:
+    try:
+        compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
+    except ValueError as error:
+        raise Error(f"CXX is not a command: {error}") from None
+    program = shutil.which(compiler[0])
+    if program is None:
         raise Error(
             f"Strata's allocator for PyTorch is compiled at first use, but there is no "
             f"{compiler[0]}. Install g++, or set CXX."
         )
-    command = [*compiler, *FLAGS, "-I", str(SOURCES), "-I", str(_strata_include())]
-    for folder in (target.folder / "include", *_cuda_includes(target)):
-        if folder != Path("/usr/include"):  # Naming it breaks the standard library's own search.
-            command += ["-isystem", str(folder)]
+    return [os.path.abspath(program), *compiler[1:]]  # It runs in another folder.
+
+
+def _command(target: Target) -> list[str]:
+    """It reads the source from standard input, and lacks only the output's name."""
+    libraries = [target.folder / "lib/libc10_cuda.so", target.folder / "lib/libc10.so"]
+    # This one holds the pinned allocator. A folder with only c10 is enough to try the build.
+    libraries += (target.folder / "lib").glob("libtorch_cpu.so")
+    flags = [*FLAGS, *_include_flags(target), "-x", "c++", "-", "-x", "none"]
+    return [*_compiler(), *flags, _library_file(), *map(str, libraries), "-ldl"]
+
+
+def _compile(command: list[str], plugin: Path) -> subprocess.CompletedProcess[bytes]:
+    """The plug-in appears whole, or not at all."""
     # As one unit, which reads PyTorch's headers once.
-    unit = "".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cc")))
-    command += ["-x", "c++", "-", "-x", "none", "-o", str(output), _library_file()]
-    command += ["-L", str(target.folder / "lib"), "-lc10_cuda", "-lc10", "-ldl"]
-    # It holds the pinned allocator. A folder with only c10 is enough to try the build.
-    if (target.folder / "lib/libtorch_cpu.so").exists():
-        command.append("-ltorch_cpu")
+    sources = sorted(source.relative_to(SOURCES) for source in SOURCES.rglob("*.cc"))
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    # The working folder is searched for those sources first, so it must not be the user's.
-    result = subprocess.run(
-        command, input=unit.encode(), capture_output=True, env=environment, cwd=SOURCES, check=False
-    )
-    if result.returncode != 0:
-        raise Error(
-            f"Cannot compile Strata's allocator for PyTorch {target.version}:\n"
-            f"{shlex.join(command)}\n{result.stderr.decode(errors='replace')[:4000]}"
+    partial = _build_failure.partial_name(plugin)
+    try:
+        result = subprocess.run(
+            [*command, "-o", str(partial)],
+            input="".join(f'#include "{source}"\n' for source in sources).encode(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment | {"LC_ALL": "C"},  # A failure is judged by its English words.
+            cwd=SOURCES,  # It is searched for those sources first, so it must not be the user's.
+            check=False,
         )
+        if result.returncode == 0 and partial.exists():
+            partial.replace(plugin)
+        return result
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with open(path, "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        except OSError as error:
+            # Some clusters' file systems have no locks. Each process then compiles for itself.
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+        yield
+
+
+def _build_once(target: Target, plugin: Path) -> str | None:
+    """Returns why it could not."""
+    command = _command(target)
+    record = _build_failure.Record(plugin, command)
+    if failure := record.recall():  # Before anything is written, so the folder may be read-only.
+        return failure
+    plugin.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(plugin.with_suffix(".lock")):  # The ranks of a job start together.
+        if plugin.exists():
+            return None
+        if failure := record.recall():
+            return failure
+        result = _compile(command, plugin)
+        return None if plugin.exists() else record.keep(result)
+
+
+def _dotted(release: tuple[int, ...]) -> str:
+    return ".".join(map(str, release))
 
 
 def build(target: Target) -> Path:
-    """The compiled plug-in, from the cache if it is there."""
-    if tuple(map(int, re.findall(r"\d+", target.version)[:2])) < OLDEST_TORCH:
-        oldest = ".".join(map(str, OLDEST_TORCH))
-        raise Error(f"Strata needs PyTorch {oldest} or later, and this is {target.version}")
+    """The compiled plug-in, from the cache if it is there. Every error is one line."""
+    if target.release < OLDEST_TORCH:
+        raise Error(
+            f"Strata needs PyTorch {_dotted(OLDEST_TORCH)} or later, and this is {target.version}"
+        )
     plugin = cache_folder() / f"torch-{_fingerprint(target)}.so"
     try:
-        if plugin.exists():
-            return plugin
-        plugin.parent.mkdir(parents=True, exist_ok=True)
-        with open(plugin.with_suffix(".lock"), "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # The ranks of a job start together.
-            if not plugin.exists():
-                partial = plugin.with_suffix(f".{platform.node()}.partial")
-                _compile(target, partial)
-                partial.replace(plugin)
+        failure = None if plugin.exists() else _build_once(target, plugin)
     except OSError as error:
         raise Error(
             f"Cannot build in {plugin.parent}: {error}. Set XDG_CACHE_HOME to a writable folder."
         ) from None
-    return plugin
+    if failure is None:
+        return plugin
+    subject = f"PyTorch {target.version}"
+    if target.release > NEWEST_TESTED_TORCH:
+        subject += f" (this Strata was tested up to {_dotted(NEWEST_TESTED_TORCH)})"
+    raise Error(f"Cannot compile Strata's allocator for {subject}: {failure}")

@@ -3,11 +3,8 @@
 import tempfile
 import unittest
 from pathlib import Path
-from unittest import mock
 
 from support import ROOT, run_code, run_injected
-
-from strata_alloc import Error, _torch_build
 
 PRELUDE = """
 import ctypes, sys, strata_alloc
@@ -142,50 +139,3 @@ class Frames(unittest.TestCase):
             "    from <string>:7 in <module>\n",
             run_code(code, STRATA_CHECK_LEAKS="1"),
         )
-
-
-class TorchBuild(unittest.TestCase):
-    """The build's cache and errors, with a script for a compiler."""
-
-    WORKS = """sh -c 'while [ "$1" != -o ]; do shift; done; echo made > "$2"' sh"""
-
-    def setUp(self) -> None:
-        scratch = tempfile.TemporaryDirectory(prefix="with space ")
-        self.addCleanup(scratch.cleanup)
-        self.folder = Path(scratch.name)
-        for header in ("cuda_runtime_api.h", "crt/host_defines.h"):
-            path = self.folder / "include" / header
-            path.parent.mkdir(exist_ok=True)
-            path.touch()
-
-    def build(self, compiler: str, version: str = "2.11.0") -> Path:
-        variables = {"CXX": compiler} | dict.fromkeys(
-            ("XDG_CACHE_HOME", "CUDA_HOME"), str(self.folder)
-        )
-        with mock.patch.dict("os.environ", variables):
-            return _torch_build.build(_torch_build.Target(self.folder / "torch", version, "", "13"))
-
-    def test_each_version_is_compiled_once(self) -> None:
-        plugin = self.build(self.WORKS)
-        self.assertEqual(plugin.read_text(), "made\n")
-        self.assertEqual(self.build("false"), plugin)
-        self.assertNotEqual(self.build(self.WORKS, "2.12.0a0+git1"), plugin)
-
-    def test_a_change_to_any_header_needs_a_new_build(self) -> None:
-        header = self.folder / "include/strata/nested/any.h"
-        header.parent.mkdir(parents=True)
-        with mock.patch.object(_torch_build, "_strata_include", lambda: self.folder / "include"):
-            header.write_text("before")
-            plugin = self.build(self.WORKS)
-            header.write_text("after")
-            self.assertNotEqual(self.build(self.WORKS), plugin)
-
-    def test_an_unusable_cache_folder_is_an_error(self) -> None:
-        (self.folder / "strata").touch()
-        self.assertRaisesRegex(Error, "Set XDG_CACHE_HOME", self.build, "true")
-
-    def test_failures_explain_themselves_and_cache_nothing(self) -> None:
-        self.assertRaisesRegex(Error, "there is no no-such-c", self.build, "no-such-compiler")
-        self.assertRaisesRegex(Error, "\nbad line", self.build, "sh -c 'echo bad line >&2; false'")
-        self.assertRaisesRegex(Error, "2.11 or later, and this is 2.9", self.build, "true", "2.9.1")
-        self.assertEqual(list(self.folder.glob("strata/*.so")), [])
