@@ -43,7 +43,7 @@ PARTS = {
         ["communicator"],
         ["reducer"],
     ],
-    "cli": [["run"], ["hunt", "info", "launch", "replay", "report"]],
+    "cli": [["replay", "run"], ["hunt", "info", "launch", "report"]],
     "cli/hunt": [["compare"], ["search"], ["program"], ["report"]],
 }
 # From outside these folders, only the entry header may be included.

@@ -8,15 +8,22 @@ from typing import NoReturn
 from ._library import PACKAGE
 
 
-def main() -> NoReturn:
+def _run(command: str, words: list[str]) -> NoReturn:
     # Python ignores these, and the command and the programs that it runs would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    command = str(PACKAGE / "bin/strata")
+    if words[:1] in (["replay"], ["report"]):
+        from ._snapshot.handover import convert_any_snapshot
+
+        convert_any_snapshot(words[1:])
     try:
-        os.execv(command, [command, *sys.argv[1:]])
+        os.execv(command, [command, *words])
     except OSError as error:
         sys.exit(f"strata: cannot run {command}: {error.strerror}")
+
+
+def main() -> NoReturn:
+    _run(str(PACKAGE / "bin/strata"), sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -2,10 +2,12 @@
 #include "cli/json.h"
 
 #include <cmath>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cli/hunt/report/hunt_report.h"
 #include "cli/replay/replayer.h"
+#include "cli/snapshot.h"
 #include "trace/places.h"
 
 namespace strata::detail {
@@ -82,12 +84,24 @@ const char* name_of(HuntResult::Verdict verdict) {
   return verdict == HuntResult::Verdict::kDependsOnFill ? "depends_on_fill" : "cannot_tell";
 }
 
-void add_figures(const PlaceReplay& replay, Json& json) {
+template <typename Number>
+Json or_null(const std::optional<Number>& number) {
+  return number ? Json(*number) : Json();
+}
+
+void add_figures(const PlaceReplay& replay, const std::optional<Snapshot>& snapshot, Json& json) {
   const ReplayResult& result = replay.result;
   json["peak_live_bytes"] = replay.peak_live_bytes;
   json["peak_reserved_bytes"] = result.total.peak_reserved_bytes;
   json["peak_device_bytes"] = result.peak_device_bytes;
   json["ns_per_pair"] = result.failure ? Json() : Json(std::round(result.ns_per_pair * 10) / 10);
+  if (snapshot) {
+    const PyTorchFigures& pytorch = snapshot->places.at(replay.place);
+    json["pytorch_peak_allocated_bytes"] = pytorch.peak_allocated_bytes;
+    json["pytorch_peak_reserved_bytes"] = or_null(pytorch.peak_reserved_bytes);
+    json["saved_bytes"] =
+        result.failure ? Json() : or_null(pytorch.saved_bytes(result.total.peak_reserved_bytes));
+  }
   if (result.failure) return;
   json["cold_driver_calls"] = result.cold.driver_calls;
   json["warm_driver_calls"] = replay.warm(&Stats::driver_calls);
@@ -128,8 +142,9 @@ std::string hunt_as_json(const HuntReport& report) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string replay_as_json(const Trace& trace, const std::string& device,
+std::string replay_as_json(const Recording& recording, const std::string& device,
                            const std::vector<PlaceReplay>& places) {
+  const auto& [trace, snapshot] = recording;
   const SkippedRows& skipped = trace.skipped;
   const auto fits = [](const PlaceReplay& replay) { return !replay.result.failure; };
   Json json{
@@ -140,15 +155,29 @@ std::string replay_as_json(const Trace& trace, const std::string& device,
       {"streams", trace.streams.size()},
       {"skipped_rows", skipped.failed_allocations + skipped.empty_blocks + skipped.unknown_frees +
                            skipped.unknown_uses + (skipped.cut_off_line != 0 ? 1 : 0)}};
-  add_figures(places[main_place(trace)], json);
+  add_figures(places[main_place(trace)], snapshot, json);
   if (trace.version != 0) {
     for (const PlaceReplay& replay : places) {
       Json entry{{"place", replay.place}, {"fits", fits(replay)}, {"events", replay.events}};
-      add_figures(replay, entry);
+      add_figures(replay, snapshot, entry);
       json["places"].push_back(entry);
     }
   }
+  if (snapshot) json["notes"] = snapshot->notes;
   return on_one_line(json);
+}
+
+Snapshot snapshot_from_json(const std::string& path) {
+  const Json json = Json::parse(std::ifstream(path));
+  Snapshot snapshot{{}, json.at("notes").get<std::vector<std::string>>()};
+  for (const auto& [name, place] : json.at("places").items()) {
+    PyTorchFigures& figures = snapshot.places[name];
+    figures.peak_allocated_bytes = place.at("peak_allocated");
+    figures.has_history = place.at("has_history");
+    const Json& reserved = place.at("peak_reserved");
+    if (!reserved.is_null()) figures.peak_reserved_bytes = reserved.get<std::uint64_t>();
+  }
+  return snapshot;
 }
 
 }  // namespace strata::detail

@@ -8,7 +8,8 @@
 namespace strata::detail {
 
 struct PlaceReplay;
-struct Trace;
+struct Recording;
+struct Snapshot;
 
 namespace hunting {
 struct HuntReport;
@@ -17,7 +18,10 @@ struct HuntReport;
 std::string hunt_as_json(const hunting::HuntReport& report);
 
 /// One line. `places` has the replay of each of the trace's places.
-std::string replay_as_json(const Trace& trace, const std::string& device,
+std::string replay_as_json(const Recording& recording, const std::string& device,
                            const std::vector<PlaceReplay>& places);
+
+/// Reads the summary that the Python package wrote to `path`.
+Snapshot snapshot_from_json(const std::string& path);
 
 }  // namespace strata::detail

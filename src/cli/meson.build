@@ -64,6 +64,7 @@ cli_library = static_library(
     'run/injected_environment.cc',
     'run/job.cc',
     'run/run_command.cc',
+    'snapshot.cc',
     'table.cc',
   ),
   command_base_sources,

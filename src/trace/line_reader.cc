@@ -32,6 +32,15 @@ void refuse_other_formats(const std::string& name, std::string_view start) {
   for (const auto& [magic, format] : kOtherFormats) {
     if (start.starts_with(magic)) fail(Status::kInvalidValue, name + " is " + std::string(format));
   }
+  constexpr char kLatestPickleProtocol = 5;
+  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 &&
+      start[1] <= kLatestPickleProtocol) {
+    fail(Status::kInvalidValue,
+         name +
+             " is a Python pickle. To read a PyTorch memory snapshot, install Strata's Python "
+             "package with pip, and give the file to its command: python3 -m strata_alloc "
+             "replay FILE --device=sim");
+  }
 }
 
 }  // namespace

@@ -80,6 +80,9 @@ check_wheel() {
 
   expect '^Stats\(live_bytes=0' clean/bin/python -c 'import strata_alloc; print(strata_alloc.stats("cpu"))'
   expect sim clean/bin/strata info --backend=sim
+  clean/bin/python -c 'import pickle; pickle.dump({"segments": [{"address": 512, "total_size": 4096,
+    "blocks": [{"size": 4096, "state": "active_allocated"}]}]}, open("job.pickle", "wb"))'
+  expect "PyTorch's peak reserved +4.00 KiB" clean/bin/strata replay job.pickle --device=sim
   local stand_in=$built/tests/preload
   LD_LIBRARY_PATH=$stand_in/driver expect 'intercepted: [1-9]' \
     clean/bin/strata run --stats -- \
@@ -93,7 +96,7 @@ check_wheel() {
     clean/bin/python -Bc 'import strata_alloc.cupy as adapter; print(adapter.allocate(100).mem.size)'
   expect '^False$' clean/bin/python -c 'import sys; print("strata_alloc" in sys.modules)'
   local package=(clean/lib/python*/site-packages/strata_alloc)
-  quietly ls "${package[0]}"/{../{strata_alloc.start,_strata_alloc_start.py},py.typed,torch_plugin/allocator.cc,include/strata/allocator.h}
+  quietly ls "${package[0]}"/{../{strata_alloc.start,_strata_alloc_start.py},py.typed,torch_plugin/*.cc,include/strata/allocator.h}
 }
 
 checks=("${@:2}")

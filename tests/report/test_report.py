@@ -1,11 +1,13 @@
 """`strata report`, and its page as a person uses it in headless Chromium."""
 
+import json
 import os
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 from typing import Any
+from unittest import mock
 from urllib.parse import quote
 
 from browser import CHROMIUM, Browser
@@ -118,6 +120,20 @@ class PageTest(InFolder):
     def tip(self, x: float, y: float) -> Any:
         self.browser.mouse("mouseMoved", self.point("map", x, y))
         return self.ask("byId('tip').textContent")
+
+    def test_a_snapshots_figures_and_notes(self) -> None:
+        summary = self.trace.with_name("summary.json")
+        place = {"peak_allocated": 3 << 20, "peak_reserved": 800 << 20, "has_history": True}
+        places = {"gpu:0": place, "pinned": place | {"peak_reserved": None}}
+        summary.write_text(json.dumps({"places": places, "notes": [MARKUP]}))
+        with mock.patch.dict("os.environ", _STRATA_SNAPSHOT=f"{self.trace}:{summary}"):
+            self.open(self.trace.with_name("job.pickle"))
+        figures = self.figures()
+        self.assertEqual(figures["PyTorch's peak reserved"], "800.00 MiB")
+        stratas = float(figures["Strata's peak reserved"].removesuffix(" MiB"))
+        self.assertRegex(figures["Strata would save"], f"^{800 - stratas:.2f} MiB")
+        self.assertNotIn("Peak reserved", figures)
+        self.assertIn(MARKUP, self.ask("byId('status').textContent"))
 
     def test_figures_and_tables(self) -> None:
         self.open(self.trace)

@@ -10,6 +10,7 @@
 #include "cli/json.h"
 #include "cli/overwrites.h"
 #include "cli/replay/replayer.h"
+#include "cli/snapshot.h"
 #include "cli/table.h"
 #include "flags/process_options.h"
 #include "platform/backend.h"
@@ -58,6 +59,17 @@ void print_text(const PlaceReplay& replay, bool simulated, bool names_place) {
     std::printf("The smallest limit that fits: --gpu_memory_limit_mb=%s\n",
                 std::to_string(result.limit_mb).c_str());
   }
+}
+
+void print_comparison(const Snapshot& snapshot, const std::vector<PlaceReplay>& replays) {
+  constexpr std::size_t kLineWidth = 100;
+  for (const PlaceReplay& replay : replays) {
+    const Rows rows =
+        snapshot.places.at(replay.place).beside(replay.result.peak_reserved_if_it_fits());
+    std::printf("The snapshot and the replay of %s:\n%s", replay.place.c_str(),
+                format_rows(rows).c_str());
+  }
+  for (const std::string& note : snapshot.notes) std::puts(wrap(note, kLineWidth - 2, 2).c_str());
 }
 
 void warn_of_skipped_rows(const SkippedRows& skipped) {
@@ -140,10 +152,14 @@ PlaceReplay replay_one_place(const Trace& trace, const std::shared_ptr<Driver>& 
 
 int run_replay(const Arguments& arguments) {
   if (arguments.is_on("verbose")) set_log_sink(log_to_stderr, LogLevel::kVerbose);
-  const Options options = options_for(arguments);
+  Options options = options_for(arguments);
   refuse_overwrite(trace_file_option(), trace_operand(arguments));
   refuse_overwrite(standard_output(), trace_operand(arguments));
-  const Trace trace = read_trace(arguments.operands().front());
+  const Recording recording = read_recording(arguments.operands().front(), read_trace);
+  const auto& [trace, snapshot] = recording;
+  if (snapshot && process_option(option_named("sim_memory_mb")).source == OptionSource::kDefault) {
+    options.sim_memory_mb = snapshot->ample_memory_mb();
+  }
   warn_of_skipped_rows(trace.skipped);
   if (trace.events.empty()) log(LogLevel::kWarning, "the trace has no allocation to replay");
 
@@ -159,7 +175,7 @@ int run_replay(const Arguments& arguments) {
   }
 
   if (arguments.is_on("json")) {
-    std::puts(replay_as_json(trace, options.get("backend"), replays).c_str());
+    std::puts(replay_as_json(recording, options.get("backend"), replays).c_str());
   }
   for (const PlaceReplay& replay : replays) {
     if (replay.result.failure) {
@@ -170,6 +186,7 @@ int run_replay(const Arguments& arguments) {
       print_text(replay, options.backend == Backend::kSim, trace.version != 0);
     }
   }
+  if (snapshot && !arguments.is_on("json")) print_comparison(*snapshot, replays);
   return fits ? kExitSuccess : kExitFinding;
 }
 
@@ -177,7 +194,8 @@ int run_replay(const Arguments& arguments) {
 
 const Command kReplayCommand{
     .name = "replay",
-    .summary = "Replay a --trace_file or an RMM log, plain or gzipped, and report memory and time.",
+    .summary =
+        "Replay a --trace_file, an RMM log or a PyTorch snapshot, and report memory and time.",
     .operands = Operands::kOneFile,
     .operand_name = "TRACE",
     .flags = kReplayFlags,

@@ -22,6 +22,10 @@ struct ReplayResult {
   /// The most that the device's free memory was seen to fall, whoever took it.
   std::uint64_t peak_device_bytes = 0;
   double ns_per_pair = 0;  ///< In the warm replay.
+
+  [[nodiscard]] std::optional<std::uint64_t> peak_reserved_if_it_fits() const {
+    return failure ? std::nullopt : std::optional(total.peak_reserved_bytes);
+  }
 };
 
 /// The replay of one of a trace's places.

@@ -63,6 +63,7 @@ function readPlace(reader) {
   return {
     name, regions, span, events, time, live, reserved, peakEvent, peakReserved,
     blocks, born, died, offset, size, site, stream,
+    figures: reader.list(() => [reader.text(), reader.text()]),
     peakLive: live[peakEvent],
     hasTimes: now > time[0],
     hasSites: site.some((index) => index > 0),
@@ -77,6 +78,7 @@ async function readTrace(base64) {
   const reader = new Reader(new Uint8Array(await new Response(stream).arrayBuffer()));
   return {
     title: reader.text(),
+    notes: reader.list(() => reader.text()),
     unknownFrees: reader.number(),
     failedAllocations: reader.number(),
     cutOffLine: reader.number(),

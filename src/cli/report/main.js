@@ -93,6 +93,7 @@ class Report {
 
 function warningsAbout(trace) {
   return [
+    ...trace.notes,
     trace.places.length === 0 && "The trace has no allocations.",
     trace.cutOffLine > 0 && `The trace is cut off in line ${formatCount(trace.cutOffLine)}.`,
     trace.foreignLines > 0 &&

@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include "base/status.h"
-#include "cli/report/page_data.h"
 #include "cli/report/page_parts.h"
 
 namespace strata::detail {
@@ -37,11 +36,11 @@ void append_base64(std::string& text, std::string_view bytes) {
 
 }  // namespace
 
-std::string report_page(const Trace& trace, std::string_view title) {
+std::string report_page(const Trace& trace, const PageText& text) {
   std::string page = kPageMarkup;
   page.append("<style>\n").append(kPageStyle).append("</style>\n");
   page += R"(<script id="data" type="text/plain">)";
-  append_base64(page, deflated(page_data(trace, title)));
+  append_base64(page, deflated(page_data(trace, text)));
   return page.append("</script>\n<script>\n").append(kPageScript).append("</script>\n");
 }
 

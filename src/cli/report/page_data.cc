@@ -65,8 +65,10 @@ class Encoder {
  public:
   explicit Encoder(const Trace& trace) : trace_(trace), block_in_slot_(trace.slot_count) {}
 
-  std::string encode(std::string_view title) && {
-    text(title);
+  std::string encode(const PageText& page) && {
+    text(page.title);
+    number(page.notes.size());
+    for (const std::string& note : page.notes) text(note);
     number(trace_.skipped.unknown_frees);
     number(trace_.skipped.failed_allocations);
     number(trace_.skipped.cut_off_line);
@@ -81,8 +83,11 @@ class Encoder {
       if (event.action != TraceAction::kRecordStream) events_by_place[event.place].push_back(index);
     }
     number(events_by_place.size());
-    for (std::size_t i = 0; i < events_by_place.size(); ++i)
+    for (std::size_t i = 0; i < events_by_place.size(); ++i) {
       place(trace_.places[i], events_by_place[i]);
+      const auto found = page.figures.find(trace_.places[i]);
+      rows(found != page.figures.end() ? found->second : Rows());
+    }
     return std::move(bytes_);
   }
 
@@ -96,6 +101,14 @@ class Encoder {
   void text(std::string_view value) {
     number(value.size());
     bytes_ += value;
+  }
+
+  void rows(const Rows& rows) {
+    number(rows.size());
+    for (const auto& [label, content] : rows) {
+      text(label);
+      text(content);
+    }
   }
 
   void sites() {
@@ -148,8 +161,8 @@ class Encoder {
 
 }  // namespace
 
-std::string page_data(const Trace& trace, std::string_view title) {
-  return Encoder(trace).encode(title);
+std::string page_data(const Trace& trace, const PageText& text) {
+  return Encoder(trace).encode(text);
 }
 
 }  // namespace strata::detail

@@ -2,13 +2,22 @@
 // change.
 #pragma once
 
+#include <map>
 #include <string>
-#include <string_view>
+#include <vector>
 
+#include "cli/table.h"
 #include "trace/trace.h"
 
 namespace strata::detail {
 
-std::string page_data(const Trace& trace, std::string_view title);
+/// What a page shows that is not in its trace.
+struct PageText {
+  std::string title;
+  std::vector<std::string> notes{};
+  std::map<std::string, Rows> figures{};  ///< By place. They replace its peak of reserved bytes.
+};
+
+std::string page_data(const Trace& trace, const PageText& text);
 
 }  // namespace strata::detail

@@ -11,8 +11,12 @@
 #include "base/status.h"
 #include "cli/arguments.h"
 #include "cli/overwrites.h"
+#include "cli/replay/replayer.h"
 #include "cli/report/page.h"
+#include "cli/snapshot.h"
+#include "platform/backend.h"
 #include "sites/stack.h"
+#include "trace/places.h"
 
 namespace strata::detail {
 namespace {
@@ -50,16 +54,36 @@ void write_page(const std::string& path, const std::string& page) {
   fail_with_errno("write " + path, error);
 }
 
+/// Strata's side is a replay on the simulator, with the default flags.
+void add_comparison(const Snapshot& snapshot, const Trace& trace, PageText& text) {
+  Options options;
+  options.backend = Backend::kSim;
+  options.sim_memory_mb = snapshot.ample_memory_mb();
+  const std::shared_ptr<Driver> driver = open_backend_for_replay(options);
+  for (std::size_t place = 0; place < trace.places.size(); ++place) {
+    const Trace part = only_place(trace, place);
+    const ReplayResult result = Replayer(part, driver, false).replay(options);
+    const std::string& name = trace.places[place];
+    text.figures[name] = snapshot.places.at(name).beside(result.peak_reserved_if_it_fits());
+  }
+  text.notes = snapshot.notes;
+  text.notes.emplace(text.notes.begin(),
+                     "The charts show what PyTorch's allocator did. Strata's figure is from a "
+                     "replay on the simulator.");
+}
+
 int run_report(const Arguments& arguments) {
   const std::string& trace_path = arguments.operands().front();
   const std::string path = arguments.value("o").value_or("");
   if (path.empty()) fail(Status::kInvalidValue, "name the page to write with -o FILE.html");
   const FileInUse output = path == "-" ? standard_output() : FileInUse{path, "-o"};
   refuse_overwrite(output, trace_operand(arguments));
-  const Trace trace = read_detailed_trace(trace_path, {.events = kMaxEvents});
+  const auto [trace, snapshot] =
+      read_recording(trace_path, read_detailed_trace, {.events = kMaxEvents});
   refuse_overwrite_of_binaries(output, trace);
-  const std::string page =
-      report_page(trace, trace_path == "-" ? "standard input" : base_name(trace_path));
+  PageText text{std::string(trace_path == "-" ? "standard input" : base_name(trace_path))};
+  if (snapshot) add_comparison(*snapshot, trace, text);
+  const std::string page = report_page(trace, text);
   if (path == "-") {
     std::fwrite(page.data(), 1, page.size(), stdout);
   } else {
@@ -72,7 +96,7 @@ int run_report(const Arguments& arguments) {
 
 const Command kReportCommand{
     .name = "report",
-    .summary = "Draw a trace as one web page that works offline.",
+    .summary = "Draw a trace or a PyTorch snapshot as one web page that works offline.",
     .operands = Operands::kOneFile,
     .operand_name = "TRACE",
     .flags = kReportFlags,

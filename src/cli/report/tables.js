@@ -19,7 +19,8 @@ function shareCell(text, share) {
 
 function showFigures(place) {
   const figures = [["Peak live", formatBytes(place.peakLive)]];
-  if (place.peakReserved > 0) figures.push(["Peak reserved", formatBytes(place.peakReserved)]);
+  if (place.figures.length > 0) figures.push(...place.figures);
+  else if (place.peakReserved > 0) figures.push(["Peak reserved", formatBytes(place.peakReserved)]);
   figures.push(["Allocations", formatCount(place.blocks)], ["Events", formatCount(place.events)]);
   if (place.hasTimes) figures.push(["Duration", formatTime(place.time.at(-1) - place.time[0])]);
   figures.push(["Never freed", formatBytes(place.live.at(-1))]);
