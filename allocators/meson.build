@@ -2,6 +2,7 @@ core_sources += files(
   'best_fit/best_fit.cc',
   'best_fit/block_list.cc',
   'best_fit/invariants.cc',
+  'best_fit/pages/apart.cc',
   'best_fit/pages/holes.cc',
   'best_fit/pages/page_backing.cc',
   'best_fit/pages/page_space.cc',

@@ -106,6 +106,20 @@ inline constexpr std::size_t kFineHandlesPerBlock = 4;
 /// How often the driver is asked what is left, while the heap grows to the size of the device.
 inline constexpr std::size_t kLooksPerDevice = 16;
 
+/// Mapping in the largest handles takes ten times what cudaMalloc does. From this size that is
+/// milliseconds, so a block gets huge handles, of the second size, which it shares with no other.
+inline constexpr std::size_t kLeastHugeBlock = 512 * kMiB;
+inline constexpr std::size_t kHugeHandle = kGiB;
+/// Such blocks first have to add up to this share of the memory. Work with only a few of them would
+/// save little, and mostly frees them again.
+inline constexpr std::size_t kHugeGrowthDivisor = 32;
+/// A block gets none if the heap's free pages would make up more than this share of it.
+inline constexpr std::size_t kHugeTradeDivisor = 4;
+/// The zone apart has addresses for this many times the memory, so that hundreds of growable blocks
+/// have gigabytes each to grow into. Huge blocks have this share of them.
+inline constexpr std::size_t kApartAddressesPerByte = 16;
+inline constexpr std::size_t kHugeAddressDivisor = 4;
+
 /// The heap grows freely until it is this share above its peak use, and then stitches.
 inline constexpr std::size_t kPageSlackDivisor = 50;
 /// It earns a byte more for each so many that it has had to map again, up to this share.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "allocators/best_fit/block_finder.h"
@@ -30,6 +31,19 @@ struct Zoning {
   std::size_t whole_unit = 0;
 };
 
+/// What a request may have of the zone apart.
+enum class Apart : std::uint8_t {
+  kNothing,
+  kWholeHandles,  ///< If it is huge.
+  kAnyPart,       ///< The last resort of all, since the rest of a huge handle is then stranded.
+};
+
+/// Memory that a place holds, at the addresses where its blocks are.
+struct HeldRange {
+  Range range;
+  bool is_segment = false;  ///< One allocation from a source. Otherwise it is mapped pages.
+};
+
 /// A block that a miss is looking for.
 struct Placement {
   std::size_t bytes = 0;  ///< A multiple of kMinAlignment.
@@ -39,6 +53,7 @@ struct Placement {
   bool last_resort = false;  ///< Any free block will do, whatever it then keeps from release.
   std::size_t requested =
       bytes;  ///< Before rounding. A source that keeps nothing is asked for this.
+  Apart apart = Apart::kNothing;
 
   [[nodiscard]] bool fits_in(Range range) const {
     return round_up(range.address, alignment) + bytes <= range.end();
@@ -53,6 +68,8 @@ struct Growth {
   bool fine_handles = false;  ///< Parts of the block will be wanted for stitches.
   /// What new memory is expected to have. Padding a request for it could cost a whole granule.
   std::size_t expected_alignment = kMinAlignment;
+  /// Asks a heap of pages for a growable block: at this address or, for 0, with room behind it.
+  std::optional<Address> growable_at{};
 };
 
 /// The stitches that need no new memory.
@@ -95,9 +112,9 @@ class Backing {
   virtual ~Backing() = default;
 
   [[nodiscard]] virtual Zoning zoning() const = 0;
-  /// Whether `placement` may have a free block of the large zone.
+  /// Whether `placement` may have a free block that is not of the small zone.
   [[nodiscard]] virtual bool admits(const Block& large, const Placement& placement) const = 0;
-  /// Readies a block of the large zone for `placement`. Returns how much of it to take, or 0 if it
+  /// Readies such a block for `placement`. Returns how much of it to take, or 0 if it
   /// is not admitted after all.
   virtual std::size_t claim(Block* /*large*/, const Placement& placement) {
     return placement.bytes;
@@ -107,7 +124,7 @@ class Backing {
   [[nodiscard]] virtual bool can_grow_for_chunk() const { return true; }
 
   /// Adds idle memory, so that `bytes` in a row are free for `placement`. Returns an idle block
-  /// among them, or else a stitched block that meets the placement. Null if memory is out.
+  /// among them, or else a taken block that meets the placement. Null if memory is out.
   virtual Block* grow(HeapParts heap, std::size_t bytes, const Placement& placement,
                       const Growth& growth) = 0;
   /// Gives idle memory back to the source, and returns its size.
@@ -137,6 +154,8 @@ class Backing {
   /// The first block of the segment that holds `address`, or null.
   [[nodiscard]] virtual Block* segment_of(Address address) const = 0;
   [[nodiscard]] virtual std::size_t held_bytes() const = 0;
+  /// Adds disjoint ranges, in any order, that make up what the account is charged for this heap.
+  virtual void add_held_ranges(std::vector<HeldRange>& ranges) const = 0;
   [[nodiscard]] virtual bool grows_in_place() const = 0;
   [[nodiscard]] virtual Account& account() const = 0;
   /// Opens present and future memory to another device.

@@ -109,7 +109,19 @@ void BestFit::share_with(int peer) {
   backing_->share_with(parts(guard), peer);
 }
 
+Block* BestFit::find_apart(const Placement& placement) const {
+  Block* best = nullptr;
+  for (const FreeList* list : {&placement.own, &idle_}) {
+    list->for_each(Zone::kApart, [&](Block* block) {
+      if (!placement.fits_in(block->range()) || !admits(*block, placement)) return;
+      if (best == nullptr || block->bytes < best->bytes) best = block;
+    });
+  }
+  return best;
+}
+
 Block* BestFit::find_further(const Placement& placement) {
+  if (Block* block = find_apart(placement)) return block;
   const auto tightest = [&](std::size_t bytes) {
     return find_in(Zone::kLarge, bytes, placement.own, false, tuning::kMissSearchDepth);
   };
@@ -127,7 +139,7 @@ Block* BestFit::find_further(const Placement& placement) {
 Block* BestFit::take(Run run, const Placement& placement) {
   if (run.first == nullptr) return nullptr;
   const std::size_t bytes =
-      run.first->zone() == Zone::kLarge ? backing_->claim(run.first, placement) : placement.bytes;
+      run.first->zone() == Zone::kSmall ? placement.bytes : backing_->claim(run.first, placement);
   if (bytes == 0) return nullptr;
   const Range range{round_up(run.first->address, placement.alignment), bytes};
   Block* taken = blocks_.carve_across(run.first, range);
@@ -141,7 +153,7 @@ Block* BestFit::take_stitched(Guard& guard, const Placement& placement, StitchKi
   return block;
 }
 
-// A stitched block is a run of its own.
+// A block that the backing has taken is a run of its own.
 Run BestFit::grow_run(Guard& guard, std::size_t bytes, const Placement& placement,
                       const Growth& growth) {
   Block* added = backing_->grow(parts(guard), bytes, placement, growth);

@@ -87,7 +87,7 @@ class BestFit {
     }
     return find_in(Zone::kSmall, bytes, own, own_first);
   }
-  /// A block of the large zone that find() passes over and the backing admits, or null.
+  /// A block that find() passes over and the backing admits, or null.
   Block* find_further(const Placement& placement);
   [[nodiscard]] bool admits(const Block& free, const Placement& placement) const {
     return free.zone() == Zone::kSmall || backing_->admits(free, placement);
@@ -160,6 +160,7 @@ class BestFit {
     Block* shared = idle_.best_fit(bytes, depth, zone);
     return mine == nullptr || (shared != nullptr && shared->bytes < mine->bytes) ? shared : mine;
   }
+  [[nodiscard]] Block* find_apart(const Placement& placement) const;
   Block* take_idle(const Placement& placement);
   Run grow_run(Guard& guard, std::size_t bytes, const Placement& placement, const Growth& growth);
   HeapParts parts(Guard& guard) { return {blocks_, idle_, finder_, guard}; }

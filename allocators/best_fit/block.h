@@ -25,8 +25,9 @@ enum class BlockState : std::uint8_t {
 };
 
 /// A heap keeps small blocks, which may outlive their neighbours, apart from large ones. Blocks of
-/// different zones are never adjacent. Each Backing says what its zones mean.
-enum class Zone : std::uint8_t { kSmall, kLarge };
+/// different zones are never adjacent. Each Backing says what its zones mean. Only a heap of pages
+/// has the third, for blocks that share no handle with another.
+enum class Zone : std::uint8_t { kSmall, kLarge, kApart };
 
 struct alignas(kCacheLine) Block {
   Address address = 0;
@@ -53,16 +54,16 @@ struct alignas(kCacheLine) Block {
   [[nodiscard]] std::uint64_t epoch() const { return tag_ >> kStateBits; }
   void set(BlockState state, std::uint64_t requested_or_epoch = 0) {
     tag_ =
-        requested_or_epoch << kStateBits | (tag_ & kLargeZone) | static_cast<std::uint64_t>(state);
+        requested_or_epoch << kStateBits | (tag_ & kZoneMask) | static_cast<std::uint64_t>(state);
   }
 
   /// Takes on the state, the zone and all else that is not a field above.
   void set_as(const Block& other) { tag_ = other.tag_; }
 
-  [[nodiscard]] Zone zone() const { return (tag_ & kLargeZone) != 0 ? Zone::kLarge : Zone::kSmall; }
+  [[nodiscard]] Zone zone() const { return static_cast<Zone>((tag_ & kZoneMask) >> kZoneShift); }
   /// For a block that is on no free list.
   void set_zone(Zone zone) {
-    tag_ = (tag_ & ~kLargeZone) | (zone == Zone::kLarge ? kLargeZone : 0);
+    tag_ = (tag_ & ~kZoneMask) | static_cast<std::uint64_t>(zone) << kZoneShift;
   }
   /// The mark lasts until the block is next used.
   void mark_aged() { tag_ |= kAged; }
@@ -78,10 +79,11 @@ struct alignas(kCacheLine) Block {
   }
 
  private:
-  static constexpr unsigned kStateBits = 8;  // The state, and then two flags.
+  static constexpr unsigned kStateBits = 8;  // The state, the zone and a flag.
   static constexpr std::uint64_t kStateMask = 0x0F;
-  static constexpr std::uint64_t kLargeZone = 0x10;
-  static constexpr std::uint64_t kAged = 0x20;
+  static constexpr unsigned kZoneShift = 4;
+  static constexpr std::uint64_t kZoneMask = 0x30;
+  static constexpr std::uint64_t kAged = 0x40;
   std::uint64_t tag_ = 0;
 };
 

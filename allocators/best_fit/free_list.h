@@ -1,9 +1,11 @@
 // A list of free blocks, indexed by size for best fit in constant time.
 //
 // Each zone's sizes fall into classes, with a chain for each class and a two-level bitmap of the
-// chains that are not empty. The heap that owns the blocks provides the lock.
+// chains that are not empty. The zone apart has few blocks, and one chain for them all. The heap
+// that owns the blocks provides the lock.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -86,13 +88,14 @@ class FreeList {
   /// In ascending classes. `visit` must not change the list.
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (const Zone zone : {Zone::kSmall, Zone::kLarge}) for_each(zone, visit);
+    for (const Zone zone : {Zone::kSmall, Zone::kLarge, Zone::kApart}) for_each(zone, visit);
   }
 
   template <typename Visit>
   void for_each(Zone zone, Visit visit) const {
-    for (unsigned index = first_occupied(first_class(zone));
-         index < first_class(zone) + kZoneClasses; index = first_occupied(index + 1)) {
+    const unsigned end = std::min(first_class(zone) + kZoneClasses, kClasses);
+    for (unsigned index = first_occupied(first_class(zone)); index < end;
+         index = first_occupied(index + 1)) {
       for (Block* block = heads_[index]; block != nullptr; block = block->next) visit(block);
     }
   }
@@ -105,14 +108,14 @@ class FreeList {
   static constexpr unsigned kWordBits = 64;
   // Room for kMaxBytes with the largest alignment on top.
   static constexpr unsigned kZoneClasses = Scale::class_of(4 * kMaxBytes / kMinAlignment);
-  static constexpr unsigned kClasses = 2 * kZoneClasses;
+  static constexpr unsigned kClasses = 2 * kZoneClasses + 1;
 
   static constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
   static constexpr unsigned first_class(Zone zone) {
-    return zone == Zone::kLarge ? kZoneClasses : 0;
+    return static_cast<unsigned>(zone) * kZoneClasses;
   }
   static constexpr unsigned class_of(std::size_t bytes, Zone zone) {
-    return first_class(zone) + Scale::class_of(bytes / kMinAlignment);
+    return std::min(first_class(zone) + Scale::class_of(bytes / kMinAlignment), kClasses - 1);
   }
 
   /// Whether a chain ends is a coin toss to the branch predictor, so the last block stands in for

@@ -145,30 +145,43 @@ void PageSpace::check_invariants(const BlockList& blocks, Census& census) const 
   if (home_ == nullptr) return;
   blocks.check_segment(small_first_, range_of(Zone::kSmall), census);
   blocks.check_segment(large_first_, range_of(Zone::kLarge), census);
+  if (apart_ != nullptr) blocks.check_segment(apart_first_, apart(), census);
   holes.check_invariants(census);
 
   // Handles cover every block that is no hole. What is set aside may be either.
   std::size_t mapped = 0;
   const Block* block = small_first_;
-  Address previous_end = home().address;
+  Address previous_end = 0;
   for (const auto& [address, handle] : table.mappings()) {
-    STRATA_INVARIANT(address >= previous_end && address + handle.bytes <= home().end());
-    STRATA_INVARIANT(handle.bytes <= std::max(tuning::kLargestHandle, source.page_bytes()));
+    STRATA_INVARIANT(address >= previous_end && holds(address));
     previous_end = address + handle.bytes;
-    if (segment_of(address)->zone() != block->zone()) block = large_first_;
+    if (segment_of(address)->zone() != block->zone()) block = segment_of(address);
+    STRATA_INVARIANT(previous_end <= range_of(block->zone()).end());
+    STRATA_INVARIANT(block->zone() == Zone::kApart ||
+                     handle.bytes <= std::max(tuning::kLargestHandle, source.page_bytes()));
     for (; block->range().end() < previous_end; block = block->after) {
       STRATA_INVARIANT(block->state() != BlockState::kHole || block->range().end() <= address);
     }
     STRATA_INVARIANT(block->state() != BlockState::kHole);
     mapped += handle.bytes;
   }
-  const std::size_t most = home().bytes - census.bytes(BlockState::kHole);
+  const std::size_t most = home().bytes + apart().bytes - census.bytes(BlockState::kHole);
   const std::size_t least = most - census.bytes(BlockState::kSetAside);
   STRATA_INVARIANT(least <= mapped && mapped <= held_bytes() && held_bytes() <= most);
   STRATA_INVARIANT(mapped <= source.account().reserved());
 
   const std::size_t stitched = stitches.check_invariants(blocks, census);
   STRATA_INVARIANT(stitched == census.bytes(BlockState::kStitched));
+}
+
+void PageBacking::check_invariants(const BlockList& blocks, Census& census) const {
+  pages_.check_invariants(blocks, census);
+  if (pages_.apart().empty() || shares_apart_) return;
+  for (const Block* block = pages_.segment_of(pages_.apart().address);
+       block->state() != BlockState::kEdge; block = block->after) {
+    if (block->state() == BlockState::kHole || block->state() == BlockState::kSetAside) continue;
+    STRATA_INVARIANT(pages_.table.covering(block->range()).bytes == block->bytes);
+  }
 }
 
 Census BestFit::check_invariants() const {

@@ -101,8 +101,10 @@ class Ladder {
   // 6. Cut any free block, though the rest of its segment or handle may then be stranded.
   void* last_resort() { return reuse({Way::kLastResort}); }
 
-  // For pages that breaks no guarantee, so it comes before any wait of the host.
-  void* last_resort_for_pages() { return pool_.grows_in_place() ? last_resort() : nullptr; }
+  // A small block on a large handle breaks no guarantee, so it comes before any wait of the host.
+  void* last_resort_for_pages() {
+    return pool_.grows_in_place() ? reuse({Way::kOnLargeHandle}) : nullptr;
+  }
 
   /// Waiting would stall the host, and perhaps spoil a capture, for nothing.
   [[nodiscard]] bool is_hopeless() const { return request_.bytes > obtainable_bytes(pool_); }
@@ -158,6 +160,9 @@ class Ladder {
 }  // namespace
 
 void* Retry::recover(const Request& request) {
+  if (request.way == Way::kGrowable) {
+    return request.at == 0 ? allocate({request.bytes, request.alignment, request.caller}) : nullptr;
+  }
   const bool may_fit = request.bytes <= pool_->capacity();
   if (surroundings_ == nullptr) {
     Ladder ladder(*pool_, request, nullptr, {});

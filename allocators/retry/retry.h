@@ -40,7 +40,8 @@ class Retry {
   Retry(std::unique_ptr<Pool> pool, Surroundings* surroundings)
       : pool_(std::move(pool)), surroundings_(surroundings) {}
 
-  /// Returns the block, or throws OutOfMemory.
+  /// Returns the block, or throws OutOfMemory. A growable block that cannot be had is an ordinary
+  /// one instead, or null if its address was given.
   void* allocate(const Request& request) {
     void* pointer = request.bytes <= pool_->capacity() ? pool_->allocate(request) : nullptr;
     return pointer != nullptr ? pointer : recover(request);

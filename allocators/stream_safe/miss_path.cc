@@ -2,19 +2,28 @@
 
 #include "allocators/stream_safe/heaps/heap_search.h"
 #include "allocators/stream_safe/reclaim.h"
+#include "base/backoff.h"
 
 namespace strata::detail {
 
 // A small block that no chunk can be had for comes from the heap, as a large one does.
 void* MissPath::allocate() {
-  if (padded(request_.bytes, request_.alignment) <= pool_.largest_small) {
+  const bool is_small = padded(request_.bytes, request_.alignment) <= pool_.largest_small;
+  if (is_small && request_.way != Way::kGrowable) {
     if (void* pointer = from_cache()) return pointer;
   }
   const Need need{.bytes = request_.bytes,
                   .alignment = request_.alignment,
                   .own = own_list(),
-                  .last_resort = request_.way == Way::kLastResort};
+                  .last_resort = is_last_resort(),
+                  .apart = reach_apart()};
   return pointer_to(from_heap(need, request_.way).range.address);
+}
+
+// What a capture frees never becomes idle, so its later blocks could not have a huge one's memory.
+Apart MissPath::reach_apart() const {
+  if (request_.way == Way::kLastResort) return Apart::kAnyPart;
+  return caller_.captures() ? Apart::kNothing : Apart::kWholeHandles;
 }
 
 void* MissPath::from_cache() {
@@ -24,12 +33,12 @@ void* MissPath::from_cache() {
     if (void* pointer = cache.allocate(request_.bytes, request_.alignment)) return pointer;
   }
   // Without a chunk, each later block would have to climb the ladder too.
-  const bool on_large_handle = request_.way == Way::kLastResort && pool_.grows_in_place();
+  const bool on_large_handle = is_last_resort() && pool_.grows_in_place();
   return request_.way == Way::kUsual || on_large_handle ? from_new_chunk(cache) : nullptr;
 }
 
 void* MissPath::from_new_chunk(StreamCache& cache) {
-  const auto [bytes, alignment, caller, way] = request_;
+  const auto [bytes, alignment, caller, way, at] = request_;
   const std::size_t chunk_bytes = cache.chunk_bytes_for(bytes, alignment);
   if (chunk_bytes == 0) {
     if (pool_.heap.seats().note_refusal()) pool_.streams->drain_some();
@@ -38,7 +47,7 @@ void* MissPath::from_new_chunk(StreamCache& cache) {
   const Need need{.bytes = chunk_bytes,
                   .own = own_list(),
                   .cache = own_ != nullptr ? own_->shared_cache() : pool_.idle_cache,
-                  .last_resort = way == Way::kLastResort};
+                  .last_resort = is_last_resort()};
   const bool may_grow = way == Way::kUsual && pool_.heap.can_grow_for_chunk();
   const Taken chunk = may_grow ? in_usual_way(need) : HeapSearch(pool_.heap, need).take();
   // Without one, the search may still have ended the wait of one of the cache's own blocks.
@@ -51,6 +60,8 @@ Taken MissPath::from_heap(const Need& need, Way way) {
   switch (way) {
     case Way::kUsual:
       return in_usual_way(need);
+    case Way::kGrowable:
+      return pool_.grows_in_place() ? as_growable(need) : taken;
     case Way::kAnyFreeBlock:
       return pool_.policy.reuses() ? HeapSearch(heap, need).take_anywhere() : taken;
     case Way::kAfterOtherStreams:
@@ -63,6 +74,7 @@ Taken MissPath::from_heap(const Need& need, Way way) {
       return taken;
     case Way::kExactGrowth:
       return HeapSearch(heap, need).grow({.exact = true, .target = 0});
+    case Way::kOnLargeHandle:
     case Way::kLastResort:
       taken = from_heap(need, Way::kAnyFreeBlock);
       if (!taken) taken = from_heap(need, Way::kAfterOtherStreams);
@@ -91,6 +103,7 @@ Taken MissPath::in_usual_way(const Need& need) {
   }
 
   const bool tight = policy.heap.tight && pool_.grows_in_place();
+  if (search.own_epoch_apart() != 0) finish_own_blocks_apart(search, need.bytes);
   if (!tight) make_room_for_growth(search, need.bytes);
   std::size_t target = 0;
   {
@@ -102,6 +115,21 @@ Taken MissPath::in_usual_way(const Need& need) {
   }
   const auto unlocked = search.unlock();
   return wait_rather_than_grow(need, target);
+}
+
+// It always takes new pages. Collecting first finds idle ones to trade for them.
+Taken MissPath::as_growable(const Need& need) {
+  pool_.collect_deferred();
+  {
+    HeapSearch search(pool_.heap, need);
+    search.collect_some();
+    const auto turn = search.take_turn();
+    if (const Taken taken = search.grow({.target = search.target(), .growable_at = request_.at}))
+      return taken;
+  }
+  reclaim::collect(pool_, caller_);
+  return HeapSearch(pool_.heap, need)
+      .grow({.exact = true, .target = 0, .growable_at = request_.at});
 }
 
 // Each step makes more memory ready than the one before it, and costs more.
@@ -175,6 +203,27 @@ void MissPath::finish_own_pages(HeapSearch& search) {
     const auto unlocked = search.unlock();
     own_->fence(caller_.handle);
   }
+  search.collect_own();
+}
+
+// The stream would have had a huge block's memory at once, were it on ordinary handles. Growing
+// instead would add all of it to the peak, so the host waits for a while. It seldom has to, because
+// the release that follows ends the use of huge handles.
+void MissPath::finish_own_blocks_apart(HeapSearch& search, std::size_t bytes) {
+  if (!caller_.can_fence()) return;
+  if (bytes <= tuning::kLargestInSmallZone && search.grown_bytes() <= search.target()) return;
+  Timeline& timeline = *own_->timeline();
+  const bool is_stuck = timeline.finished() < own_->free_list.awaited_in_vain;
+  const Epoch newest = search.own_epoch_apart();
+  const Epoch awaited = is_stuck ? 0 : search.own_epoch_apart(tuning::kLeastHugeBlock);
+  {
+    const auto unlocked = search.unlock();
+    if (timeline.fenced() < newest) own_->fence(caller_.handle);
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point deadline = Clock::now() + tuning::kLongestOptionalWait;
+    for (Backoff backoff; timeline.poll() < awaited && Clock::now() < deadline;) backoff.pause();
+  }
+  if (timeline.finished() < awaited) own_->free_list.awaited_in_vain = awaited;
   search.collect_own();
 }
 

@@ -22,16 +22,22 @@ class MissPath {
   void* from_new_chunk(StreamCache& cache);
   Taken from_heap(const Need& need, Way way);
   Taken in_usual_way(const Need& need);
+  Taken as_growable(const Need& need);
   Taken from_ready_memory(HeapSearch& search);
   Taken wait_rather_than_grow(const Need& need, std::size_t target);
   [[nodiscard]] bool would_hoard(HeapSearch& search) const;
   void make_room_for_growth(HeapSearch& search, std::size_t bytes);
   void finish_own_pages(HeapSearch& search);
+  void finish_own_blocks_apart(HeapSearch& search, std::size_t bytes);
   void sweep_streams() const;
 
   [[nodiscard]] StreamFreeList* own_list() const {
     return own_ != nullptr ? &own_->free_list : nullptr;
   }
+  [[nodiscard]] bool is_last_resort() const {
+    return request_.way == Way::kOnLargeHandle || request_.way == Way::kLastResort;
+  }
+  [[nodiscard]] Apart reach_apart() const;
   [[nodiscard]] bool can_wait_on_gpu() const {
     return pool_.policy.reuses() && own_ != nullptr && caller_.can_fence();
   }

@@ -45,6 +45,7 @@ class Pool {
   bool holds(Address address) { return parts_.heap.holds(address); }
   std::optional<Range> find(Address address);
   void add_usage(PoolUsage& usage);
+  void add_held_ranges(std::vector<HeldRange>& ranges) { parts_.heap.add_held_ranges(ranges); }
   std::size_t live_bytes();
 
   /// No larger request can ever succeed.

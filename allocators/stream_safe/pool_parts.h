@@ -9,13 +9,15 @@
 
 namespace strata::detail {
 
-/// One way to meet a request. The retry layer chooses among all but the first.
+/// One way to meet a request. The retry layer chooses among all but the first two.
 enum class Way : std::uint8_t {
   kUsual,              ///< Reuse what is ready, or grow.
+  kGrowable,           ///< Map pages for a growable block, and wait for nothing.
   kAnyFreeBlock,       ///< Search all the memory that is ready, and do not grow.
   kAfterOtherStreams,  ///< Make the stream wait on the GPU for other streams' fenced memory.
   kAfterDevice,        ///< Make it wait there for all the device's work, fenced or not.
   kExactGrowth,        ///< Grow by no more than is needed, using free pages first.
+  kOnLargeHandle,      ///< Let a small block lie in the large zone of a heap of pages.
   kLastResort,         ///< Take any ready memory, whatever the block then keeps from release.
 };
 
@@ -27,6 +29,7 @@ struct Request {
   std::size_t alignment = kMinAlignment;
   const Caller& caller;
   Way way = Way::kUsual;
+  Address at = 0;  ///< Where a growable block has to start, or 0.
 };
 
 struct PoolPolicy {

@@ -74,6 +74,32 @@ void* DebugPath::allocate(Stack& stack, std::size_t bytes, const Route& route, S
   return allocation.block.address;
 }
 
+void* DebugPath::allocate_growable(Stack& stack, const Request& request,
+                                   const std::function<void(void*)>& undo) {
+  Pool& pool = stack.pool();
+  const std::shared_ptr<const Settings> now = settings_.get();
+  TrackedBlock block{.range = {0, request.bytes},
+                     .place = pool.account().place(),
+                     .pool = &pool,
+                     .context = pool.context(),
+                     .allocated_at = site_if_needed(*now),
+                     .in_graph = true};
+  void* pointer = stack.allocate(request);
+  if (pointer == nullptr) return nullptr;
+  block.whole = block.range = {address_of(pointer), request.bytes};
+  if (inspector_ != nullptr) {
+    run_or_free([&] { inspector_->admit(block, nullptr); },
+                [&] { pool.deallocate(block.whole.address, request.caller); });
+    inspect_at_exit(block.place);
+  }
+  run_or_free(
+      [&] {
+        now->hooks.run_users_hooks({info_of(block), nullptr});
+      },
+      [&] { undo(pointer); });
+  return pointer;
+}
+
 void DebugPath::allocate_inspected(Stack& usual, TrackedBlock& block, const Settings& now,
                                    const Route& route, const Attributes& attributes) {
   const Inspector::Layout layout = inspector_->lay_out(block, attributes);

@@ -24,6 +24,9 @@ class DebugPath {
   /// `undo` frees the block if a hook throws.
   void* allocate(Stack& stack, std::size_t bytes, const Route& route, StreamRef stream,
                  const Attributes& attributes, const std::function<void(void*)>& undo);
+  /// The arena fills its own blocks, and graphs use them, so this has no fill and no red zones.
+  void* allocate_growable(Stack& stack, const Request& request,
+                          const std::function<void(void*)>& undo);
   void refill(const BlockInfo& part, StreamRef stream);
 
   // Memory that the driver owns gets the fill, a site, leak reports and a trace through these. The

@@ -1,5 +1,6 @@
 #include "facade/facade.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 
@@ -9,6 +10,8 @@
 
 namespace strata::detail {
 namespace {
+
+constexpr std::size_t kGrowableUnit = 2 * kMiB;
 
 const Options& validated(const Options& options) {
   validate(options);
@@ -54,6 +57,22 @@ void* Facade::allocate_for_intercept(Place place, std::size_t bytes, StreamRef s
   Route route;
   Stack& stack = router_.route_allocation(route, place, stream, attributes, missed);
   return allocate_from(stack, bytes, route, stream, attributes);
+}
+
+void* Facade::allocate_growable(Place place, std::size_t bytes, const void* after) {
+  if (place.kind != Place::Kind::kGpu || bytes == 0 || bytes % kGrowableUnit != 0) {
+    fail(Status::kInvalidValue,
+         "A growable block is GPU memory in multiples of " + format_bytes(kGrowableUnit) +
+             ", which " + std::to_string(bytes) + " bytes on " + to_string(place) + " are not");
+  }
+  if (!has_direct_callers_) has_direct_callers_ = true;
+  Route route;
+  router_.route_stream(route, place, {});
+  Stack& stack = route.stacks->stream_ordered();
+  const Request request{bytes, kMinAlignment, route.caller, Way::kGrowable, address_of(after)};
+  if (settings_.allow_fast_paths()) return stack.allocate(request);
+  return debug_.allocate_growable(stack, request,
+                                  [&](void* pointer) { deallocate_without_waiting(pointer); });
 }
 
 // Where the host may not touch managed memory while a kernel runs, even an idle block would matter.
@@ -228,6 +247,16 @@ std::size_t Facade::releasable_bytes(Place place) {
     pool->add_usage(usage);
   }
   return usage.releasable;
+}
+
+std::vector<HeldRange> Facade::held_ranges(Place place) {
+  const Account& account = router_.account(place);  // Managed memory has another.
+  std::vector<HeldRange> ranges;
+  for (const auto& pool : pools_of(place)) {
+    if (&pool->account() == &account) pool->add_held_ranges(ranges);
+  }
+  std::ranges::sort(ranges, {}, [](const HeldRange& held) { return held.range.address; });
+  return ranges;
 }
 
 void Facade::check_invariants() {

@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/place.h"
 #include "facade/access.h"
@@ -68,6 +69,12 @@ class Facade final : private Surroundings {
   /// The same, for a call that the program made to CUDA.
   void* allocate_for_intercept(Place place, std::size_t bytes, StreamRef stream,
                                const Attributes& attributes, Missed missed = nullptr);
+  /// For an arena that grows at its end: idle GPU memory that any stream may use, in whole 2 MiB
+  /// pages, with no fill and no red zones. It may be called during a capture.
+  /// With a null `after`, the addresses behind the block are likely to stay free. Failing that it
+  /// is any block, or OutOfMemory. Otherwise it starts at `after`, which ends such a block, or is
+  /// null.
+  void* allocate_growable(Place place, std::size_t bytes, const void* after);
   /// Managed memory of the current context. Null if the request is one to leave to the driver.
   void* allocate_managed(std::size_t bytes, unsigned flags);
   void* allocate_managed_in_driver(std::size_t bytes, unsigned flags);
@@ -95,6 +102,10 @@ class Facade final : private Surroundings {
   std::size_t trim(std::optional<Place> place);
   /// What trim() would release without waiting.
   std::size_t releasable_bytes(Place place);
+
+  /// The place's reserved bytes, as sorted and disjoint ranges. Each live block lies inside one.
+  /// What another thread is adding or releasing at the time may be left out.
+  std::vector<HeldRange> held_ranges(Place place);
 
   /// Every pool's, and that each account agrees with its pools. No other thread may be inside.
   void check_invariants();

@@ -106,7 +106,8 @@ class RefusingPool final : public Pool {
 
  private:
   void* do_allocate(const Request& request) override {
-    constexpr std::array kNames{"usual", "any", "after streams", "after device", "exact", "last"};
+    constexpr std::array kNames{"usual",        "growable", "any",          "after streams",
+                                "after device", "exact",    "large handle", "last"};
     steps_.emplace_back(kNames.at(static_cast<std::size_t>(request.way)));
     return refusals-- == 0 ? this : nullptr;
   }

@@ -1,5 +1,6 @@
 test_sources += files(
   'allocator_flags_test.cc',
+  'apart_test.cc',
   'facade_test.cc',
   'graph_test.cc',
   'guarantees_test.cc',

@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "facade/facade.h"
 
@@ -12,6 +13,7 @@ constexpr std::size_t kLanes = 6;
 constexpr std::size_t kMostBlocks = 60;
 constexpr std::size_t kMostLargeBlocks = 12;
 constexpr std::size_t kMostGraphs = 3;
+constexpr std::size_t kLargestSharedHandle = 32 * kMiB;
 
 Promise promise_for(const Allocator& allocator, detail::SimDriver& sim, Place place) {
   std::size_t capacity = detail::Access::facade(allocator).router().account(place).limit();
@@ -53,7 +55,8 @@ std::size_t Model::below(std::size_t bound) {
 
 std::size_t Model::any_created_lane() { return kDefaultLanes + below(kLanes - kDefaultLanes); }
 
-std::size_t Model::any_size() {
+std::size_t Model::any_size(Place place) {
+  if (huge_blocks_ && place == kGpu && one_in(8)) return (1 + below(3)) * 600 * kMiB - below(2);
   if (large_blocks_ && !one_in(4)) return (1 + below(8)) * 8 * kMiB;
   return 1 + below(std::size_t{256} << below(17));
 }
@@ -74,8 +77,10 @@ void Model::step() {
   // Long runs of allocations and frees, with nothing that lets the GPU catch up.
   while (large_blocks_ && !one_in(8)) allocate_or_free();
   const std::size_t choice = below(200);
-  if (choice < 130) {
+  if (choice < 126) {
     allocate_or_free();
+  } else if (choice < 130) {
+    for (std::size_t count = 1 + below(3); count > 0; --count) grow_arena();
   } else if (choice < 142) {
     hand_over();
   } else if (choice < 154) {
@@ -120,7 +125,7 @@ void Model::trim() {
 
 std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, StreamRef stream,
                                                 const Attributes& attributes) {
-  Block block{nullptr, any_size(), place, static_cast<std::uint32_t>(random_()), lane};
+  Block block{nullptr, any_size(place), place, static_cast<std::uint32_t>(random_()), lane};
   if (attributes.unpooled) block.bytes = detail::round_up(block.bytes, 2 * kMiB);
   const std::uint64_t failures = sim_.calls().failures_injected();
   if (!succeeds(&sim_.calls(), [&] {
@@ -133,10 +138,14 @@ std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, S
         << to_string(place) << " refused " << block.bytes << " bytes that it has room for";
     return {};
   }
-  ++coverage_.allocations;
+  admit(block, attributes.alignment);
+  return block;
+}
 
+void Model::admit(const Block& block, std::size_t alignment) {
+  ++coverage_.allocations;
   const Range range = range_of(block.pointer, block.bytes);
-  EXPECT_EQ(range.address % attributes.alignment, 0U);
+  EXPECT_EQ(range.address % alignment, 0U);
   EXPECT_TRUE(sim_.can_reach(0, range));
   auto above = taken_.lower_bound(range.end());
   EXPECT_FALSE(above != taken_.begin() && overlap((--above)->second, range))
@@ -146,9 +155,36 @@ std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, S
       return overlap(used, range);
     })) << "a new block overlaps memory that a graph uses";
   }
+  EXPECT_LE(sim_.handle_bytes_under({range}), range.bytes + 2 * kLargestSharedHandle)
+      << "a block keeps more from others than is documented";
   taken_[range.address] = range;
-  promise_of(place).add(range, attributes.alignment);
-  return block;
+  promise_of(block.place).add(range, alignment);
+}
+
+void Model::grow_arena() {
+  const void*& end = arena_ends_.at(below(arena_ends_.size()));
+  if (one_in(8)) end = nullptr;
+  const std::size_t bytes = (1 + below(large_blocks_ ? 24 : 3)) * 2 * kMiB;
+  Block block{nullptr, bytes, kGpu, static_cast<std::uint32_t>(random_()), any_lane()};
+  const std::uint64_t failures = sim_.calls().failures_injected();
+  const void* after = std::exchange(end, nullptr);
+  succeeds(&sim_.calls(), [&] {
+    block.pointer = detail::Access::facade(allocator_).allocate_growable(kGpu, bytes, after);
+  });
+  if (block.pointer == nullptr) {
+    if (after != nullptr || sim_.calls().failures_injected() > failures) return;
+    ++coverage_.refusals;
+    const Promise* promise = promise_to_check(kGpu);
+    EXPECT_FALSE(promise != nullptr && promise->covers(bytes)) << "refused an arena that fits";
+    return;
+  }
+  if (after != nullptr) ++coverage_.extensions;
+  EXPECT_TRUE(after == nullptr || block.pointer == after);
+  EXPECT_FALSE(sim_.is_in_use(range_of(block.pointer, bytes))) << "an arena's block is not idle";
+  admit(block, kMinAlignment);
+  end = advance(block.pointer, bytes);
+  rig_.write(lanes_[block.lane], block.pointer, bytes, block.seed);
+  blocks_.push_back(block);
 }
 
 void Model::allocate() {
@@ -315,9 +351,27 @@ void Model::check_totals() {
     // Without a cache each block is a driver allocation, which the driver rounds up.
     EXPECT_TRUE(uncached_ ? stats.reserved_bytes <= held : stats.reserved_bytes == held)
         << to_string(place) << " reports " << stats.reserved_bytes << " and holds " << held;
+    check_held_ranges(place);
   }
   for (const std::string& violation : sim_.take_violations()) ADD_FAILURE() << violation;
   EXPECT_EQ(rig_.take_mismatches(), 0U) << "a kernel found corrupt data";
+}
+
+void Model::check_held_ranges(Place place) {
+  std::map<detail::Address, Range> by_end;
+  std::size_t total = 0;
+  for (const auto& [range, is_segment] : detail::Access::facade(allocator_).held_ranges(place)) {
+    EXPECT_TRUE(!range.empty() && (by_end.empty() || by_end.rbegin()->first <= range.address));
+    by_end[range.end()] = range;
+    total += range.bytes;
+  }
+  EXPECT_EQ(total, allocator_.stats(place).reserved_bytes) << to_string(place);
+  for (const Block& block : blocks_) {
+    if (block.place != place) continue;
+    const auto around = by_end.lower_bound(address_of(block.pointer) + block.bytes);
+    EXPECT_TRUE(around != by_end.end() && around->second.contains(address_of(block.pointer)))
+        << "a live block is in no held range";
+  }
 }
 
 void Model::finish() {

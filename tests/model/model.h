@@ -4,6 +4,7 @@
 // that changes hands too early fails the test whichever order the seed picks.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <map>
@@ -52,6 +53,9 @@ class Model {
   /// Large blocks let streams overlap in the heap, and be stitched.
   void favour_large_blocks(bool favour) { large_blocks_ = favour; }
 
+  /// Some of those are then of the size that gets huge handles.
+  void add_huge_blocks(bool add) { huge_blocks_ = add; }
+
   /// Makes no graph, and gets no pinned memory on a stream. Otherwise the guarantees are checked
   /// only until the first call that they do not cover.
   void stay_within_guarantees() { stays_within_guarantees_ = true; }
@@ -66,6 +70,7 @@ class Model {
     int allocations = 0;
     int refusals = 0;
     int graph_launches = 0;
+    int extensions = 0;        ///< Growable blocks that started where another ends.
     int promises_checked = 0;  ///< Refusals and trims that were held against the guarantees.
     int early_reuses = 0;      ///< Allocations that took memory which queued work still used.
   };
@@ -88,16 +93,18 @@ class Model {
   bool one_in(std::size_t odds) { return below(odds) == 0; }
   std::size_t any_lane() { return below(lanes_.size()); }
   std::size_t any_created_lane();
-  std::size_t any_size();
+  std::size_t any_size(Place place);
 
   void open_lane(Lane& lane);
   std::optional<Block> try_allocate(Place place, std::size_t lane, StreamRef stream,
                                     const Attributes& attributes);
+  void admit(const Block& block, std::size_t alignment);
   Block take_block();
   void free_block(const Block& block, StreamRef stream);
 
   void allocate_or_free();
   void allocate();
+  void grow_arena();
   void deallocate();
   void hand_over();
   void use_elsewhere();
@@ -110,12 +117,14 @@ class Model {
   const Promise* promise_to_check(Place place);
   Promise& promise_of(Place place) { return place == kGpu ? gpu_promise_ : pinned_promise_; }
   void check_totals();
+  void check_held_ranges(Place place);
 
   Allocator& allocator_;
   Rig& rig_;
   detail::SimDriver& sim_;
   const bool uncached_;
   bool large_blocks_ = false;
+  bool huge_blocks_ = false;
   bool stays_within_guarantees_ = false;
   bool has_pinned_on_stream_ = false;
   bool has_captured_ = false;
@@ -125,7 +134,8 @@ class Model {
   std::string_view script_;
   std::deque<Lane> lanes_;
   std::vector<Block> blocks_;
-  std::map<detail::Address, Range> taken_;  ///< Every live block.
+  std::map<detail::Address, Range> taken_;   ///< Every live block.
+  std::array<const void*, 2> arena_ends_{};  ///< Their blocks may have been freed since.
   std::vector<Graph> graphs_;
   Coverage coverage_;
 };

@@ -16,6 +16,7 @@ struct Configuration {
   bool failing = false;
   bool large_blocks = false;
   bool graphs = true;
+  bool huge_blocks = false;
 };
 
 void limit(Options& options, detail::SimConfig& /*machine*/) { options.gpu_memory_limit_mb = 72; }
@@ -52,6 +53,18 @@ const std::vector<Configuration>& configurations() {
        .apply = large_device,
        .large_blocks = true,
        .graphs = false},
+      {.name = "promises_with_huge_blocks",
+       .apply = [](Options&, Machine& machine) { machine.device_bytes = 5 * kGiB; },
+       .under_pressure = true,
+       .large_blocks = true,
+       .graphs = false,
+       .huge_blocks = true},
+      {.name = "failing_huge_blocks",
+       .apply = large_device,
+       .under_pressure = true,
+       .failing = true,
+       .large_blocks = true,
+       .huge_blocks = true},
       {"tight", [](Options& options, Machine&) { options.tight_memory = true; }},
       {"failing_segments",
        [](Options& options, Machine& machine) {
@@ -101,6 +114,7 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
     {
       Model model(allocator(), rig(), sim(), seed);
       model.favour_large_blocks(configuration.large_blocks);
+      model.add_huge_blocks(configuration.huge_blocks);
       if (!configuration.graphs) model.stay_within_guarantees();
       if (configuration.failing) {
         calls().fail_at_random(kFallible, 0.02, seed,
@@ -117,6 +131,8 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
                 static_cast<int>(steps / 1000));
       EXPECT_TRUE(model.coverage().early_reuses > 0 || options.use_system_allocator ||
                   options.free_idle_chunk);
+      EXPECT_TRUE(model.coverage().extensions > 0 || options.use_system_allocator ||
+                  sim_config.page_bytes == 0);
       EXPECT_TRUE(configuration.under_pressure || model.coverage().refusals == 0);
     }
     if (options.gpu_memory_limit_mb != 0) {

@@ -17,9 +17,14 @@ void Holes::add(BlockList& blocks, Block* block) {
   if (is_hole(block->before)) blocks.absorb_next(block->before);
 }
 
+Holes::Entries::const_iterator Holes::first_reaching(Address address) const {
+  auto entry = holes_.upper_bound(address);
+  if (entry != holes_.begin() && std::prev(entry)->second->range().contains(address)) --entry;
+  return entry;
+}
+
 Block* Holes::take_first(BlockList& blocks, Range range) {
-  auto entry = holes_.upper_bound(range.address);
-  if (entry != holes_.begin() && std::prev(entry)->second->range().contains(range.address)) --entry;
+  const auto entry = first_reaching(range.address);
   if (entry == holes_.end() || entry->first >= range.end()) return nullptr;
   Block* hole = entry->second;
   const Range pages = overlap_of(hole->range(), range);

@@ -37,14 +37,27 @@ class Holes {
     return entry != holes_.end() && zone.contains(entry->first) ? entry->second : nullptr;
   }
 
+  /// Calls `visit` with each hole that overlaps `range`, from the lowest.
+  template <typename Visit>
+  void for_each_in(Range range, Visit visit) const {
+    for (auto entry = first_reaching(range.address);
+         entry != holes_.end() && entry->first < range.end(); ++entry) {
+      visit(entry->second);
+    }
+  }
+
   /// It lists the census's holes, each of whole pages and beside no other.
   void check_invariants(const Census& census) const;
 
  private:
+  using Entries = std::map<Address, Block*>;
+
+  /// The lowest hole that ends above `address`.
+  [[nodiscard]] Entries::const_iterator first_reaching(Address address) const;
   Window window_through(Block* hole, bool upward, std::size_t bytes, const Usable& usable) const;
 
   const std::size_t page_bytes_;
-  std::map<Address, Block*> holes_;
+  Entries holes_;
 };
 
 }  // namespace strata::detail

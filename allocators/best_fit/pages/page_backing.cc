@@ -11,6 +11,7 @@ namespace strata::detail {
 
 // On a full device, the free parts of handles can serve a small block only where they are.
 bool PageBacking::admits(const Block& large, const Placement& placement) const {
+  if (large.zone() == Zone::kApart) return admits_apart(large, placement);
   if (may_use_large_zone(placement)) return true;
   return account().reserved() + placement.bytes > capacity_ &&
          large.bytes < 2 * tuning::kLargestHandle && releasable_part(large) == 0;
@@ -32,10 +33,10 @@ std::size_t PageBacking::handle_bytes(Zone zone) const {
     return page;
   const std::size_t capacity = std::min(capacity_, account().limit());
   const std::size_t room = capacity - std::min(capacity, account().reserved());
-  const std::size_t most = zone == Zone::kLarge
-                               ? tuning::kLargestHandle
-                               : std::min(tuning::kLargestSmallHandle,
-                                          pages_.small_zone_bytes() / tuning::kHandlesPerSmallZone);
+  const std::size_t most =
+      zone == Zone::kLarge ? tuning::kLargestHandle
+                           : std::min(tuning::kLargestSmallHandle,
+                                      pages_.held_in(Zone::kSmall) / tuning::kHandlesPerSmallZone);
   const std::size_t wish =
       std::min({most, capacity / tuning::kHandlesPerDevice, room / tuning::kHandlesPerRoom});
   return std::max(page, std::bit_floor(wish));
@@ -82,11 +83,17 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
   bytes = round_up(bytes, kMinAlignment);
   pages_.reserve_home(heap);
   include_home(pages_.home());
+  if (growth.growable_at) return add_growable(heap, placement, growth);
   const Zone zone = zone_for(placement);
   const auto cheapest_window = [&] {
     return pages_.holes.cheapest_window(bytes, pages_.range_of(zone), {placement.own, heap.idle});
   };
   Allowance allowance = allowance_for(heap, placement, growth);
+  // Small blocks cannot have the large zone's idle pages within the target either.
+  const bool is_owed_apart =
+      zone == Zone::kLarge || cheapest_window().unmapped_bytes > allowance.wish;
+  if (is_owed_apart && release_apart(heap)) allowance = allowance_for(heap, placement, growth);
+  if (Block* huge = add_huge(heap, placement, allowance)) return huge;
   const auto trade_idle_pages = [&](Zone from) {
     const std::size_t needed = std::min(cheapest_window().unmapped_bytes, bytes);
     if (needed <= allowance.wish) return;
@@ -121,12 +128,17 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
 }
 
 std::size_t PageBacking::shrink(HeapParts heap, Shrinkage shrinkage) {
-  if (shrinkage.bytes == SIZE_MAX) remapped_bytes_ = own_stitch_mappings_ = longest_stitch_ = 0;
-  const std::size_t large = release_idle(heap, Zone::kLarge, shrinkage.bytes);
-  const std::size_t small =
-      release_idle(heap, Zone::kSmall, shrinkage.bytes - std::min(shrinkage.bytes, large));
+  if (shrinkage.bytes == SIZE_MAX) {
+    remapped_bytes_ = own_stitch_mappings_ = longest_stitch_ = huge_growth_ = 0;
+    regrets_huge_handles_ = false;
+  }
+  std::size_t total = 0;
+  for (const Zone zone : {Zone::kApart, Zone::kLarge, Zone::kSmall}) {
+    total += release_idle(heap, zone, shrinkage.bytes - std::min(shrinkage.bytes, total));
+  }
+  if (pages_.held_in(Zone::kApart) == 0) shares_apart_ = false;
   if (peers_joining_ == 0) pages_.stitches.unmap_dead_aliases(heap.guard);
-  return large + small;
+  return total;
 }
 
 // From the top down, where the loss is least likely to split a run.
@@ -158,7 +170,7 @@ std::size_t PageBacking::stranded_pages(const Block& idle) const {
 }
 
 Block* PageBacking::segment_of(Address address) const {
-  if (surely_holds(address)) return pages_.segment_of(address);
+  if (pages_.holds(address)) return pages_.segment_of(address);
   const Stitch* stitch = pages_.stitches.at(address);
   Block* block = stitch != nullptr ? stitch->block : nullptr;
   return block != nullptr && block->range().contains(address) ? block : nullptr;

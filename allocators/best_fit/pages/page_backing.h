@@ -9,6 +9,10 @@
 // stitches, which can join any free handles. So a request fails only if the handles that no block
 // touches and the device's free pages are too few together. Live blocks never move.
 //
+// Huge and growable blocks lie in a third zone, apart, where a block has its handles to itself.
+// That lets the handles of a huge block be huge, which is what makes it quick to map. Other blocks
+// get that memory only by having it released, so no survivor ever keeps a huge handle.
+//
 // This class decides, and PageSpace and Stitches carry out.
 #pragma once
 
@@ -23,6 +27,7 @@ class PageBacking final : public Backing {
 
   [[nodiscard]] Zoning zoning() const override { return {largest_small()}; }
   [[nodiscard]] bool admits(const Block& large, const Placement& placement) const override;
+  std::size_t claim(Block* large, const Placement& placement) override;
 
   Block* grow(HeapParts heap, std::size_t bytes, const Placement& placement,
               const Growth& growth) override;
@@ -36,16 +41,17 @@ class PageBacking final : public Backing {
   }
   [[nodiscard]] std::size_t stranded_pages(const Block& idle) const override;
   [[nodiscard]] bool holds(Address address) const override {
-    return surely_holds(address) || pages_.stitches.at(address) != nullptr;
+    return pages_.holds(address) || pages_.stitches.at(address) != nullptr;
   }
   [[nodiscard]] Block* segment_of(Address address) const override;
   [[nodiscard]] std::size_t held_bytes() const override { return pages_.held_bytes(); }
+  void add_held_ranges(std::vector<HeldRange>& ranges) const override {
+    pages_.add_held_ranges(ranges);
+  }
   [[nodiscard]] bool grows_in_place() const override { return true; }
   [[nodiscard]] Account& account() const override { return pages_.source.account(); }
   void share_with(HeapParts heap, int peer) override;
-  void check_invariants(const BlockList& blocks, Census& census) const override {
-    pages_.check_invariants(blocks, census);
-  }
+  void check_invariants(const BlockList& blocks, Census& census) const override;
 
  private:
   /// A user who sets the size of growths wants everything to come out of them.
@@ -82,6 +88,19 @@ class PageBacking final : public Backing {
   [[nodiscard]] std::size_t with_surplus(std::size_t bytes, Allowance allowance) const;
   std::size_t release_idle(HeapParts heap, Zone zone, std::size_t bytes);
 
+  [[nodiscard]] bool is_huge(const Placement& placement) const;
+  [[nodiscard]] bool admits_apart(const Block& free, const Placement& placement) const;
+  /// The parts of the zone apart.
+  [[nodiscard]] Range huge_addresses() const;
+  [[nodiscard]] Range growable_addresses() const;
+  [[nodiscard]] Window window_for_huge(std::size_t bytes) const;
+  [[nodiscard]] Window window_for_growable(std::size_t bytes, Address at) const;
+  bool release_apart(HeapParts heap);
+  bool make_room_apart(HeapParts heap, std::size_t bytes, Allowance allowance);
+  Block* add_huge(HeapParts heap, const Placement& placement, Allowance allowance);
+  Block* add_growable(HeapParts heap, const Placement& placement, const Growth& growth);
+  Block* take_new_pages(HeapParts heap, Window window, std::size_t handle_bytes);
+
   Plan plan_stitch(HeapParts heap, const Placement& placement, Allowance allowance, SetAside& kept);
   Block* stitch_own_pages(HeapParts heap, const Placement& placement);
   Block* carry_out(HeapParts heap, const Placement& placement, Plan& plan, SetAside& kept);
@@ -99,7 +118,10 @@ class PageBacking final : public Backing {
   std::size_t remapped_bytes_ = 0;
   std::size_t own_stitch_mappings_ = 0;
   std::size_t longest_stitch_ = 0;
+  std::size_t huge_growth_ = 0;        // What blocks of huge size have made it grow by.
+  bool regrets_huge_handles_ = false;  // Some had to be released for other blocks.
 
+  bool shares_apart_ = false;     // A last resort has cut a handle there, so any block may.
   bool lacks_addresses_ = false;  // The driver refused the last stitch its addresses.
   std::vector<int> shared_with_;
   unsigned peers_joining_ = 0;  // While any is being given access, nothing is unmapped.

@@ -17,6 +17,17 @@ std::shared_ptr<PageSource::Reservation> reserve_most_of_home(const PageSource& 
   fail_call(Status::kOutOfMemory, "Reserving " + format_bytes(bytes) + " of addresses");
 }
 
+/// The heap can do without these, so it takes them only if it leaves twice as many.
+std::shared_ptr<PageSource::Reservation> reserve_spare_addresses(const PageSource& source) {
+  for (std::size_t times = tuning::kApartAddressesPerByte; times >= tuning::kHugeAddressDivisor;
+       times /= 2) {
+    const std::size_t bytes = source.most_bytes() * times;
+    if (source.reserve(3 * bytes) == nullptr) continue;
+    return source.reserve(bytes);
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 void PageSpace::reserve_home(HeapParts heap) {
@@ -40,7 +51,50 @@ void PageSpace::reserve_home(HeapParts heap) {
   for (Block* first : {small_first_, large_first_}) holes.add(heap.blocks, first);
 }
 
+bool PageSpace::reserve_apart(HeapParts heap) {
+  if (apart_ != nullptr) return true;
+  std::shared_ptr<PageSource::Reservation> reservation;
+  {
+    const BiasedLock::Unlocked unlocked(heap.guard);
+    reservation = reserve_spare_addresses(source);
+  }
+  if (apart_ != nullptr || reservation == nullptr) {
+    const BiasedLock::Unlocked unlocked(heap.guard);
+    reservation = nullptr;
+  } else {
+    apart_first_ = heap.blocks.add_segment(reservation->range(), Zone::kApart);
+    apart_ = std::move(reservation);
+    holes.add(heap.blocks, apart_first_);
+  }
+  return apart_ != nullptr;
+}
+
+void PageSpace::add_held_ranges(std::vector<HeldRange>& ranges) const {
+  std::vector<Range> lent;
+  stitches.for_each_in_use([&](const Stitch& stitch) {
+    ranges.push_back({stitch.block->range()});
+    for (const Block* piece : stitch.taken) lent.push_back(piece->range());
+  });
+  std::ranges::sort(lent, {}, &Range::address);
+  auto piece = lent.begin();
+  const auto add = [&](Address start, Address end) {
+    if (start < end) ranges.push_back({{start, end - start}});
+  };
+  const PageTable::Mappings& handles = table.mappings();
+  for (auto handle = handles.begin(); handle != handles.end();) {
+    Address start = handle->first;
+    Address end = start;
+    for (; handle != handles.end() && handle->first == end; ++handle) end += handle->second.bytes;
+    for (; piece != lent.end() && piece->address < end; ++piece) {
+      add(start, piece->address);
+      start = piece->end();
+    }
+    add(start, end);
+  }
+}
+
 Range PageSpace::range_of(Zone zone) const {
+  if (zone == Zone::kApart) return apart();
   const Address border = large_first_->address;
   return zone == Zone::kSmall ? Range{home().address, border - home().address}
                               : Range{border, home().end() - border};

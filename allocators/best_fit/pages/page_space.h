@@ -21,13 +21,21 @@ class PageSpace {
   PageSpace& operator=(const PageSpace&) = delete;
   ~PageSpace() { source.tear_down(table.mappings(), stitches.mapped_ranges()); }
 
-  /// Reserves a segment for each zone, if no call has yet. Throws Error if there are no addresses.
+  /// Reserves the small and the large zone, if no call has yet. Throws Error if there are no
+  /// addresses.
   void reserve_home(HeapParts heap);
-  /// Both segments. Empty until they are reserved.
+  /// The same for the zone apart, after those. False if the process has no addresses to spare.
+  bool reserve_apart(HeapParts heap);
+  /// The small and the large zone. Empty until they are reserved, as is the next.
   [[nodiscard]] Range home() const { return home_ != nullptr ? home_->range() : Range{}; }
+  [[nodiscard]] Range apart() const { return apart_ != nullptr ? apart_->range() : Range{}; }
+  [[nodiscard]] bool holds(Address address) const {
+    return home().contains(address) || apart().contains(address);
+  }
   [[nodiscard]] Range range_of(Zone zone) const;
-  /// The first block of the segment that holds `address`, which is in home().
+  /// The first block of the segment that holds `address`, which is in a zone.
   [[nodiscard]] Block* segment_of(Address address) const {
+    if (apart().contains(address)) return apart_first_;
     return address < large_first_->address ? small_first_ : large_first_;
   }
 
@@ -37,8 +45,14 @@ class PageSpace {
   void release(HeapParts heap, std::vector<Piece> handles);
 
   /// As it will be once the changes under way have succeeded.
-  [[nodiscard]] std::size_t held_bytes() const { return small_bytes_ + large_bytes_; }
-  [[nodiscard]] std::size_t small_zone_bytes() const { return small_bytes_; }
+  [[nodiscard]] std::size_t held_bytes() const {
+    return held_in(Zone::kSmall) + held_in(Zone::kLarge) + held_in(Zone::kApart);
+  }
+  [[nodiscard]] std::size_t held_in(Zone zone) const {
+    return held_.at(static_cast<std::size_t>(zone));
+  }
+  /// The runs of mapped pages. What a stitched block has of them is given at its alias instead.
+  void add_held_ranges(std::vector<HeldRange>& ranges) const;
   void check_invariants(const BlockList& blocks, Census& census) const;
 
   const PageSource source;
@@ -55,14 +69,15 @@ class PageSpace {
   };
   Block* settle(HeapParts heap, Stretch& stretch);
   std::size_t& held_in_zone_of(Range range) {
-    return range.address < large_first_->address ? small_bytes_ : large_bytes_;
+    return held_.at(static_cast<std::size_t>(segment_of(range.address)->zone()));
   }
 
   std::shared_ptr<PageSource::Reservation> home_;
+  std::shared_ptr<PageSource::Reservation> apart_;
   Block* small_first_ = nullptr;
   Block* large_first_ = nullptr;
-  std::size_t small_bytes_ = 0;
-  std::size_t large_bytes_ = 0;
+  Block* apart_first_ = nullptr;
+  std::array<std::size_t, 3> held_{};  // By zone.
 };
 
 }  // namespace strata::detail

@@ -91,6 +91,13 @@ class Stitches {
 
   /// The stitch whose addresses hold `address`, or null.
   [[nodiscard]] const Stitch* at(Address address) const;
+  /// Calls `visit` with each stitch that has a block.
+  template <typename Visit>
+  void for_each_in_use(Visit visit) const {
+    for (const auto& [key, stitch] : stitches_) {
+      if (stitch.block != nullptr) visit(stitch);
+    }
+  }
   [[nodiscard]] std::vector<Range> usable_ranges() const;
   /// The dead aliases too.
   [[nodiscard]] std::vector<Range> mapped_ranges() const;

@@ -161,6 +161,13 @@ void SegmentBacking::release(Range segment) noexcept {
   account_.refund(source_->footprint(segment.bytes));
 }
 
+void SegmentBacking::add_held_ranges(std::vector<HeldRange>& ranges) const {
+  for (const auto& [address, segment] : segments_) {
+    const std::size_t bytes = source_->footprint(segment.bytes);
+    if (bytes != 0) ranges.push_back({{address, bytes}, true});
+  }
+}
+
 Block* SegmentBacking::segment_of(Address address) const {
   auto above = segments_.upper_bound(address);
   if (above == segments_.begin()) return nullptr;

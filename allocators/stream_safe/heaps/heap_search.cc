@@ -99,6 +99,14 @@ bool HeapSearch::has_own_pages_to_trade() const {
   return large != nullptr && !heap_.heap_.admits(*large, placement_);
 }
 
+Epoch HeapSearch::own_epoch_apart(std::size_t least_bytes) const {
+  Epoch latest = 0;
+  own_.for_each(Zone::kApart, [&](const Block* block) {
+    if (block->bytes >= least_bytes) latest = std::max(latest, block->epoch());
+  });
+  return latest;
+}
+
 // What graphs hold, and what other streams have yet to finish with, is as good as taken. Some of it
 // will come back, so it gets only half the slack.
 std::size_t HeapSearch::target() {

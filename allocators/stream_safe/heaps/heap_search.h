@@ -45,6 +45,9 @@ class HeapSearch {
   /// Whether the caller's own list has pages that the need may have only once they are idle, by way
   /// of the driver.
   [[nodiscard]] bool has_own_pages_to_trade() const;
+  /// The same for the zone apart: the latest epoch of the own blocks there that have `least_bytes`,
+  /// or 0.
+  [[nodiscard]] Epoch own_epoch_apart(std::size_t least_bytes = 0) const;
 
   [[nodiscard]] bool streams_overlap() const { return heap_.streams_overlap_; }
   [[nodiscard]] bool has_chunks() const { return !heap_.chunks_.empty(); }

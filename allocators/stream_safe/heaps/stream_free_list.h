@@ -22,6 +22,7 @@ struct StreamFreeList : FreeList {
   Epoch unfenced_epoch = 0;
 
   std::size_t unstitchable_bytes = 0;  ///< What it held at the last vain try to stitch it.
+  Epoch awaited_in_vain = 0;           ///< The host has given up waiting for this one.
 
   // For the Collector.
   bool watched = false;  ///< Other streams look here for finished blocks.

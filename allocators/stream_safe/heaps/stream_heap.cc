@@ -50,8 +50,9 @@ Taken StreamHeap::hand_out(const Need& need, Block* block) {
     block->set(BlockState::kChunk);
     chunks_[block->address] = {block, need.cache};
   } else {
-    const bool is_stitched = block->state() == BlockState::kLiveSlowFree;
-    block->set(is_stitched ? BlockState::kLiveSlowFree : BlockState::kLive, need.bytes);
+    const bool is_slow =
+        block->state() == BlockState::kLiveSlowFree || block->zone() == Zone::kApart;
+    block->set(is_slow ? BlockState::kLiveSlowFree : BlockState::kLive, need.bytes);
     heap_.table().insert(block);
   }
   return taken;
@@ -69,6 +70,8 @@ void StreamHeap::put_back(Block* block, StreamFreeList* user) {
   const Epoch epoch = now(user);
   if (user != nullptr && !backing().surely_holds(block->address))
     last_use = {user->timeline, epoch};
+  // Other blocks can have this memory only once it is idle.
+  if (user != nullptr && block->zone() == Zone::kApart) user->timeline->want_fence();
   const std::vector<Block*> pieces = heap_.unstitch(block, last_use);
   if (pieces.empty()) add_free(block, user, epoch);
   for (Block* piece : pieces) add_free(piece, user, epoch);
@@ -171,6 +174,11 @@ std::size_t StreamHeap::give_way(std::size_t bytes) {
 bool StreamHeap::can_grow_for_chunk() {
   const BiasedLock::Guard guard(lock());
   return heap_.can_grow_for_chunk();
+}
+
+void StreamHeap::add_held_ranges(std::vector<HeldRange>& ranges) {
+  const BiasedLock::Guard guard(lock());
+  backing().add_held_ranges(ranges);
 }
 
 void StreamHeap::add_usage(PoolUsage& usage) {

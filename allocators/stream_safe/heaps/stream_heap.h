@@ -27,7 +27,8 @@ struct Need {
   StreamFreeList* own = nullptr;
   /// If set, the block becomes a chunk of this cache's rather than the user's.
   std::shared_ptr<BlockOwner> cache{};
-  bool last_resort = false;  ///< See Placement.
+  bool last_resort = false;  ///< See Placement, for this and the next.
+  Apart apart = Apart::kNothing;
 };
 
 struct Taken {
@@ -103,6 +104,7 @@ class StreamHeap final : public BlockOwner {
   CacheSeats& seats() { return seats_; }
   void share_with(int peer) { heap_.share_with(peer); }
   void add_usage(PoolUsage& usage);
+  void add_held_ranges(std::vector<HeldRange>& ranges);
   [[nodiscard]] const Backing& backing() const { return heap_.backing(); }
 
   /// BestFit's, the Collector's, and that the chunks match the states.
@@ -141,7 +143,8 @@ class StreamHeap final : public BlockOwner {
             list_of(need.own),
             need.cache != nullptr,
             need.last_resort,
-            need.bytes};
+            need.bytes,
+            need.apart};
   }
   /// `block` has been taken from the heap, or is null.
   Taken hand_out(const Need& need, Block* block);
