@@ -78,6 +78,7 @@ subdir('allocators')
 subdir('src/hooks')
 subdir('src/tally')
 subdir('src/facade')
+subdir('src/tensors')
 core = static_library(
   'strata_core',
   core_sources,

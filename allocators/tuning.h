@@ -236,6 +236,17 @@ inline constexpr std::size_t kLeastHugeSegment = 32 * kMiB;
 inline constexpr std::size_t kHugePageSlice = 16 * kMiB;
 inline constexpr std::size_t kMostHugePageThreads = 8;
 
+// A framework's tensors.
+
+/// Records of freed tensors that are kept for the next ones. It covers a training step's swing.
+inline constexpr std::size_t kSpareTensorRecords = 4096;
+/// Pinned sizes are rounded, by an eighth at most, once so many growths have found more idle memory
+/// than the one before.
+inline constexpr std::size_t kOutgrownBeforeRounding = 3;
+inline constexpr std::size_t kPinnedSizesPerDoubling = 8;
+/// Less idle pinned memory than this is never worth a wait for the device.
+inline constexpr std::size_t kPinnedIdleAllowance = 64 * kMiB;
+
 // Managed memory.
 
 /// A managed block may have an idle allocation of this many times its size.

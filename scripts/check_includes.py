@@ -16,7 +16,7 @@ LAYERS = [
     ["hooks", "tally", "trace"],
     ["checks"],
     ["facade"],
-    ["engine"],
+    ["engine", "tensors"],
     ["collective"],
     ["preload", "cli"],
 ]

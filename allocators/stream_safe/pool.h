@@ -41,6 +41,11 @@ class Pool {
     return reclaim::trim(parts_, waiting, caller, bytes);
   }
   void release_idle() { parts_.heap.shrink({}); }
+  /// Whether a trim could release anything, even after waiting. This call does not wait.
+  bool has_memory_to_release() {
+    collect({});
+    return !parts_.deferred.empty() || parts_.heap.has_releasable_run();
+  }
 
   bool holds(Address address) { return parts_.heap.holds(address); }
   std::optional<Range> find(Address address);

@@ -3,7 +3,6 @@
 Python imports this as it starts, if the injection library is preloaded.
 """
 
-import contextlib
 import importlib.util
 import os
 import sys
@@ -11,22 +10,22 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from . import Error, get_option, set_option
+from . import Error, get_option
 
 
 def _install_torch(torch: ModuleType) -> None:
-    from .torch import install
+    from ._torch_install import replace_allocators
+    from ._torch_settings import reason_to_stand_aside
 
     if getattr(getattr(torch, "version", None), "cuda", None) is None:
         return
     try:
         if get_option("torch_allocator") == "false":
             return
-        # An unmodified script may send tensors to other processes, which virtual memory prevents.
-        if get_option("malloc_uses_virtual_memory") == "false":
-            with contextlib.suppress(Error):  # Something else has already started the heap.
-                set_option("use_virtual_memory", False)
-        install()
+        if reason := reason_to_stand_aside():
+            raise Error(reason)
+        for caveat in replace_allocators():
+            print(f"strata: {caveat}", file=sys.stderr)
     except Exception as error:  # The script did not ask for this, so it must go on.
         print(f"strata: PyTorch keeps its own allocator. {error}", file=sys.stderr)
 

@@ -1,17 +1,11 @@
 """Strata as PyTorch's CUDA allocator."""
 
-import ctypes
+import warnings
 from pathlib import Path
 
-from . import _torch_build
-from ._library import Error, library
+from . import _torch_install
 
 __all__ = ["build", "install"]
-
-_TOO_LATE = (
-    "PyTorch has already started CUDA, so its allocator cannot be replaced. Call "
-    "strata_alloc.torch.install() before the first CUDA tensor, stream or device query."
-)
 
 
 def build() -> Path:
@@ -20,37 +14,13 @@ def build() -> Path:
     `install` does this itself. Call it to do so ahead of time, as in a container image: it needs a
     C++ compiler and no GPU.
     """
-    import torch
-
-    if torch.version.cuda is None:
-        raise Error(f"PyTorch {torch.__version__} was built without CUDA")
-    return _torch_build.build(
-        _torch_build.Target(
-            folder=Path(torch.__file__).parent,
-            version=str(torch.__version__),
-            commit=torch.version.git_version,
-            cuda=torch.version.cuda,
-        )
-    )
+    return _torch_install.build_plugin()
 
 
 def install() -> None:
-    """Makes Strata the allocator of every CUDA tensor. Call it before PyTorch starts CUDA.
+    """Makes Strata the allocator of CUDA and pinned tensors. Call it before PyTorch starts CUDA.
 
-    A second call does nothing.
+    It warns of settings that will have no effect. A second call does nothing.
     """
-    import torch
-
-    if torch.version.cuda is not None and torch.cuda.get_allocator_backend() == "strata":
-        return
-    if torch.cuda.is_initialized():
-        raise Error(_TOO_LATE)
-    library()  # The plug-in asks for it by name, and gets this copy.
-    path = build()
-    try:
-        plugin = ctypes.CDLL(str(path))
-    except OSError as error:
-        raise Error(f"Cannot load Strata's allocator for PyTorch: {error}") from None
-    plugin.strata_torch_install.restype = ctypes.c_char_p
-    if reason := plugin.strata_torch_install():
-        raise Error(f"Cannot install Strata in PyTorch: {reason.decode(errors='replace')}")
+    for caveat in _torch_install.replace_allocators():
+        warnings.warn(caveat, stacklevel=2)

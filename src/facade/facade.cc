@@ -166,6 +166,12 @@ void Facade::deallocate_without_waiting(void* pointer) {
   give_back(holder, {.earlier_work = holder.stacks->fence_all_work()});
 }
 
+void Facade::deallocate_after(void* pointer, Wait earlier_work) {
+  const Holder holder = router_.holder_of(address_of(pointer));
+  if (holder.stacks == nullptr) return deallocate_from(holder, {}, kAnyPlace, nullptr);
+  give_back(holder, {.earlier_work = std::move(earlier_work)});
+}
+
 void Facade::give_back(const Holder& holder, const Caller& caller) {
   if (Inspector* inspector = debug_.inspector()) {
     inspector->deallocate(holder.address, caller);

@@ -85,6 +85,8 @@ class Facade final : private Surroundings {
   void deallocate_any(void* pointer, StreamRef stream, PlaceSet accepted, Missed missed = nullptr);
   /// For device memory. It is reused once the work that its context has now is finished.
   void deallocate_without_waiting(void* pointer);
+  /// It is reused once its recorded uses and `earlier_work`, which may be empty, are finished.
+  void deallocate_after(void* pointer, Wait earlier_work);
   void record_stream(const void* pointer, StreamRef stream);
   /// Makes a finding of a free that has been refused, by Strata or by the driver.
   void note_refused_free(void* pointer);
@@ -97,6 +99,9 @@ class Facade final : private Surroundings {
   /// Whether the program has itself asked for GPU memory: at all, and with no stream.
   [[nodiscard]] bool has_direct_callers() const { return has_direct_callers_; }
   [[nodiscard]] bool has_streamless_callers() const { return has_streamless_callers_; }
+  /// Whether a framework counts the cache as its own reserved memory.
+  [[nodiscard]] bool has_framework() const { return has_framework_; }
+  void note_framework() { has_framework_ = true; }
   Stats stats(Place place);
   void reset_peaks(Place place);
   std::size_t trim(std::optional<Place> place);
@@ -139,6 +144,7 @@ class Facade final : private Surroundings {
   const Options first_options_;
   std::atomic<bool> has_direct_callers_{false};
   std::atomic<bool> has_streamless_callers_{false};
+  std::atomic<bool> has_framework_{false};
   bool abandoned_ = false;
   bool inherited_ = false;  // An unknown pointer may be the parent process's.
 };

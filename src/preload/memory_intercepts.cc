@@ -158,8 +158,14 @@ Status intercepts::cuMemGetInfo_v2(std::size_t* free, std::size_t* total) noexce
       if (release_idle_managed_memory(*device)) real().cuMemGetInfo_v2(free, total);
       // Programs size their pools from this, so it also keeps within --gpu_memory_limit_mb.
       const Place place = Place::gpu(*device);
+      const Account& account = facade().router().account(place);
+      if (facade().has_framework()) {
+        // Servers add the framework's reserved memory to this, and its own limit is not in it.
+        *free = std::min(*free, account.ceiling() - account.reserved());
+        return status;
+      }
       const std::size_t cached = facade().releasable_bytes(place);
-      *free = std::min(*free, facade().router().account(place).room()) + cached -
+      *free = std::min(*free, account.room()) + cached -
               std::min(cached, unused_in_default_pool(*device));
     }
     return status;

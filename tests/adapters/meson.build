@@ -1,5 +1,5 @@
 # An executable of their own, because only these tests see CCCL's headers.
-adapter_sources = files('arena_test.cc', 'framework_calls_test.cc', 'std_allocator_test.cc')
+adapter_sources = files('framework_calls_test.cc', 'std_allocator_test.cc')
 adapter_args = []
 if cuda_found
   adapter_sources += files('cuda_resource_test.cc')

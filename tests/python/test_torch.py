@@ -52,9 +52,15 @@ class Statistics(TorchTest):
         self.assertEqual(stats["allocation.all.allocated"], 2)
         self.assertEqual(stats["requested_bytes.small_pool.allocated"], 1000)
         self.assertEqual(stats["allocated_bytes.large_pool.freed"], 2 * MIB)
-        self.assertIn("Allocated memory", torch.cuda.memory_summary())
-        sizes = {s["address"]: s["requested_size"] for s in torch.cuda.memory_snapshot()}
-        self.assertEqual(sizes[kept.data_ptr()], 1000)
+        for pool in ("all", "small_pool", "large_pool"):
+            for figure in ("current", "peak"):
+                reserved, allocated = (
+                    stats[f"{n}_bytes.{pool}.{figure}"] for n in ("reserved", "allocated")
+                )
+                self.assertGreaterEqual(reserved, allocated)
+        self.assertRegex(torch.cuda.memory_summary(), r"GPU reserved segments *\| +[1-9]")
+        blocks = [block for segment in torch.cuda.memory_snapshot() for block in segment["blocks"]]
+        self.assertEqual({b["address"]: b["requested_size"] for b in blocks}[kept.data_ptr()], 1000)
 
     def test_the_profiler_sees_memory(self) -> None:
         with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
@@ -148,6 +154,17 @@ class Streams(TorchTest):
         torch.cuda.synchronize()
         self.assert_all(successor, 2)
 
+    def test_a_tensor_outlives_its_green_context(self) -> None:
+        context = torch.cuda.green_contexts.GreenContext.create(num_sms=16, device_id=0)
+        context.set_context()
+        kept = byte_tensor(8 * MIB, 7)
+        byte_tensor(8 * MIB, 8)
+        context.pop_context()
+        torch.cuda.synchronize()
+        del context
+        settle()
+        self.assert_all(kept, 7)
+
     def test_threads_keep_their_own_data(self) -> None:
         wrong = [-1] * 4
 
@@ -210,15 +227,22 @@ class Limits(TorchTest):
         with self.assertRaisesRegex(RuntimeError, "not the memory of a live"):
             torch.cuda.caching_allocator_delete(pointer)
 
-    def test_what_is_unsupported_says_so(self) -> None:
-        for call in (
-            torch.cuda.memory._record_memory_history,
-            lambda: torch.cuda.memory.caching_allocator_enable(False),
-            lambda: torch.cuda.MemPool(use_on_oom=True),
-            lambda: torch.cuda.MemPool(no_split=True),
-            lambda: byte_tensor(MIB).untyped_storage()._share_cuda_(),
-        ):
-            self.assertRaisesRegex(RuntimeError, "Strata's allocator does not support", call)
+    def test_the_cache_can_be_switched_off(self) -> None:
+        cached = byte_tensor(MIB)
+        self.addCleanup(torch.cuda.memory.caching_allocator_enable, True)
+        torch.cuda.memory.caching_allocator_enable(False)
+        before = torch.cuda.memory_allocated()
+        uncached = byte_tensor(MIB, 5)
+        torch.cuda.caching_allocator_delete(torch.cuda.caching_allocator_alloc(1000))
+        del cached
+        self.assertEqual(torch.cuda.memory_allocated(), before - MIB)
+        torch.cuda.memory.caching_allocator_enable(True)
+        self.assert_all(uncached, 5)
+
+    def test_emptying_a_cache_with_nothing_to_free_does_not_wait(self) -> None:
+        keep_busy()
+        torch.cuda.empty_cache()
+        self.assertFalse(torch.cuda.current_stream().query())
 
 
 class Kernels(TorchTest):

@@ -48,6 +48,35 @@ class Graphs(TorchTest):
         second.replay()
         self.assertEqual((first_output.item(), second_output.item()), (8, 8))
 
+    def test_graphs_of_growing_size_need_no_more_than_the_largest(self) -> None:
+        pool, graphs, before = torch.cuda.graph_pool_handle(), [], torch.cuda.memory_reserved()
+        for size in range(4 * MIB, 100 * MIB + 1, 4 * MIB):
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[-1], pool=pool):
+                byte_tensor(size, 1) + 1
+        graphs[-1].replay()
+        settle()
+        self.assertLessEqual(torch.cuda.memory_reserved() - before, 202 * MIB)
+
+    def test_a_capture_survives_a_restart_of_its_pool(self) -> None:
+        """torch.cond does this."""
+        source, side = byte_tensor(MIB, 1), torch.cuda.Stream()
+        pool, graph = torch.cuda.graph_pool_handle(), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=pool):
+            torch._C._cuda_endAllocateToPool(0, pool)
+            torch._C._cuda_beginAllocateCurrentThreadToPool(0, pool)
+            torch._C._cuda_releasePool(0, pool)
+            shared = source * 2
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                source.copy_(shared)
+            shared.record_stream(side)
+            torch.cuda.current_stream().wait_stream(side)
+            del shared
+            result = source + 1
+        graph.replay()
+        self.assert_all(result, 3)
+
     def test_a_forked_stream_with_record_stream(self) -> None:
         side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         with torch.cuda.stream(side):
@@ -111,6 +140,27 @@ class Pools(TorchTest):
         del pool
         settle()
         self.assert_all(inside + outside, 3)
+
+    def test_a_deleted_pool_is_no_longer_reserved(self) -> None:
+        before, pool = torch.cuda.memory_reserved(), torch.cuda.MemPool()
+        with torch.cuda.use_mem_pool(pool):
+            byte_tensor(64 * MIB)
+        self.assertEqual(torch.cuda.memory_reserved(), before + 64 * MIB)
+        del pool
+        self.assertEqual(torch.cuda.memory_reserved(), before)
+
+    def test_a_pool_that_does_not_split_and_one_that_lends(self) -> None:
+        whole, lender = torch.cuda.MemPool(no_split=True), torch.cuda.MemPool(use_on_oom=True)
+        with torch.cuda.use_mem_pool(whole):
+            tensors = [byte_tensor(1000), byte_tensor(1000)]
+        self.assertEqual({s["address"] for s in whole.snapshot()}, {t.data_ptr() for t in tensors})
+        with torch.cuda.use_mem_pool(lender):
+            address = byte_tensor(256 * MIB).data_ptr()
+        self.addCleanup(torch.cuda.set_per_process_memory_fraction, 1.0)
+        torch.cuda.set_per_process_memory_fraction(
+            torch.cuda.memory_reserved() / torch.cuda.mem_get_info()[1]
+        )
+        self.assertEqual(byte_tensor(200 * MIB).data_ptr(), address)
 
     def test_record_stream_in_a_pool(self) -> None:
         pool, side, copy = torch.cuda.MemPool(), torch.cuda.Stream(), byte_tensor(MIB, 0)

@@ -13,13 +13,16 @@ class Distributed(unittest.TestCase):
     def test_ddp_over_nccl(self) -> None:
         self.assertIn("done", run_python(RANKS, "nccl", NCCL_SOCKET_IFNAME="lo"))
 
+    def test_nccl_registers_a_pool_and_symmetric_memory_allocates(self) -> None:
+        self.assertIn("done", run_python(RANKS, "registered", NCCL_SOCKET_IFNAME="lo"))
+
     def test_ddp_over_gloo(self) -> None:
         self.assertIn("done", run_python(RANKS, "gloo", GLOO_SOCKET_IFNAME="lo"))
 
 
 class Sharing(unittest.TestCase):
     def test_another_process_writes_exactly_the_shared_tensor(self) -> None:
-        output = run_python(RANKS, "share", STRATA_USE_VIRTUAL_MEMORY="false")
+        output = run_python(RANKS, "share")
         self.assertIn("[[10], [21], [30]]", output)
 
     def test_the_example(self) -> None:

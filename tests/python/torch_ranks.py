@@ -23,6 +23,27 @@ def train(rank: int, ranks: int, backend: str, store: str) -> None:
     torch.distributed.destroy_process_group()
 
 
+def reduce_in_registered_pool(store: str) -> None:
+    import torch.distributed._symmetric_memory as symmetric
+
+    device, world = torch.device("cuda", 0), torch.distributed
+    world.init_process_group("nccl", f"file://{store}", rank=0, world_size=1, device_id=device)
+    backend = world.group.WORLD._get_backend(device)
+    pool = torch.cuda.MemPool(backend.mem_allocator)
+    with torch.cuda.use_mem_pool(pool):
+        tensors = [byte_tensor(4 << 20, 1)]
+        backend.register_mem_pool(pool)
+        tensors.append(byte_tensor(64 << 20, 1))
+    tensors.append(symmetric.empty(1024, device=device).fill_(1))
+    for tensor in tensors:
+        world.all_reduce(tensor)
+        assert tensor.min().item() == 1
+    assert torch.cuda.memory_reserved() >= torch.cuda.memory_allocated() > 68 << 20
+    backend.deregister_mem_pool(pool)  # It fails for a segment that was never registered.
+    del tensors, tensor, pool
+    world.destroy_process_group()
+
+
 def increment(_rank: int, tensor: Any) -> None:
     tensor += 1
     torch.cuda.synchronize()
@@ -38,6 +59,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         if sys.argv[1] == "share":
             share()
+        elif sys.argv[1] == "registered":
+            reduce_in_registered_pool(f"{folder}/store")
         elif sys.argv[1] == "nccl":  # It takes one rank for each GPU.
             train(0, 1, "nccl", f"{folder}/store")
         else:

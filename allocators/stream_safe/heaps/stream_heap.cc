@@ -181,6 +181,20 @@ void StreamHeap::add_held_ranges(std::vector<HeldRange>& ranges) {
   backing().add_held_ranges(ranges);
 }
 
+bool StreamHeap::has_releasable_run() {
+  const BiasedLock::Guard guard(lock());
+  bool found = false;
+  const auto look_from = [&](const Block* first) {
+    if (found || first->before->is_free()) return;
+    Block run = *first;
+    for (; run.after->is_free(); run.after = run.after->after) run.bytes += run.after->bytes;
+    found = backing().releasable_part(run) > 0;
+  };
+  heap_.idle().for_each(look_from);
+  collector_.for_each([&](const StreamFreeList& list) { list.for_each(look_from); });
+  return found;
+}
+
 void StreamHeap::add_usage(PoolUsage& usage) {
   const BiasedLock::Guard guard(lock());
   const auto measure = [&](const Block* block) {

@@ -105,6 +105,8 @@ class StreamHeap final : public BlockOwner {
   void share_with(int peer) { heap_.share_with(peer); }
   void add_usage(PoolUsage& usage);
   void add_held_ranges(std::vector<HeldRange>& ranges);
+  /// Whether some memory could be released once every stream has finished.
+  bool has_releasable_run();
   [[nodiscard]] const Backing& backing() const { return heap_.backing(); }
 
   /// BestFit's, the Collector's, and that the chunks match the states.

@@ -17,7 +17,20 @@ CaptureInfo active_capture(Driver& driver, StreamHandle stream) {
   return info;
 }
 
-/// Whether work added after `later` is ordered behind all of `earlier`.
+/// A timeline that finishes when this is destroyed.
+struct GraphLifetime {
+  GraphLifetime() = default;
+  GraphLifetime(const GraphLifetime&) = delete;
+  GraphLifetime& operator=(const GraphLifetime&) = delete;
+  ~GraphLifetime() { timeline->finish(timeline->now()); }
+
+  std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>(Timeline::Kind::kGraph);
+};
+
+using ContextId = std::uint64_t;
+
+}  // namespace
+
 bool follows(Driver& driver, const std::vector<NodeHandle>& later,
              const std::vector<NodeHandle>& earlier) {
   std::set<NodeHandle> missing(earlier.begin(), earlier.end());
@@ -34,20 +47,6 @@ bool follows(Driver& driver, const std::vector<NodeHandle>& later,
   }
   return missing.empty();
 }
-
-/// A timeline that finishes when this is destroyed.
-struct GraphLifetime {
-  GraphLifetime() = default;
-  GraphLifetime(const GraphLifetime&) = delete;
-  GraphLifetime& operator=(const GraphLifetime&) = delete;
-  ~GraphLifetime() { timeline->finish(timeline->now()); }
-
-  std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>(Timeline::Kind::kGraph);
-};
-
-using ContextId = std::uint64_t;
-
-}  // namespace
 
 struct CaptureTable::GraphPool {
   GraphLifetime lifetime;

@@ -13,6 +13,10 @@
 
 namespace strata::detail {
 
+/// Whether work added to a graph after `later` is ordered behind all of `earlier`.
+bool follows(Driver& driver, const std::vector<NodeHandle>& later,
+             const std::vector<NodeHandle>& earlier);
+
 class CaptureTable {
  public:
   /// `stream` is capturing, and `streams` is its context's.

@@ -1,0 +1,112 @@
+#include "tensors/homes.h"
+
+#include <algorithm>
+
+namespace strata::detail {
+
+Homes::Homes(Facade& facade)
+    : facade_(facade),
+      driver_(*facade.router().devices().driver()),
+      has_siblings_(facade.router().devices().count() > 1),
+      pinned_{Place::pinned(), facade.router().account(Place::pinned())} {}
+
+Homes::~Homes() {
+  for (const Capture& capture : captures_) --capture.origin->stacks->context().open_captures;
+}
+
+Home& Homes::look_up(TensorStream stream) {
+  const std::lock_guard lock(mutex_);
+  auto known = homes_.find({stream.device, stream.handle});
+  if (known == homes_.end()) {
+    Devices& devices = facade_.router().devices();
+    const bool is_legacy = stream.handle == nullptr || stream.handle == legacy_stream();
+    std::unique_ptr<Home> fresh(new Home{Place::gpu(stream.device), devices.account(stream.device),
+                                         devices.on(stream.device), stream.handle, is_legacy});
+    known = homes_.emplace(std::pair(stream.device, stream.handle), std::move(fresh)).first;
+  }
+  Home& home = *known->second;
+  if (!needs_registration(home, stream)) return home;
+  home.lasts = true;
+  // Another library may be capturing it.
+  if (captures_.empty() && !is_capturing(stream.handle)) {
+    registrations_.push_back(facade_.router().register_stream(facade_, stream.handle));
+    home.registration = registrations_.back().get();
+  }
+  return home;
+}
+
+void Homes::bind_context(const Home& home) const {
+  if (current_context(driver_) != nullptr) return;
+  driver_.set_current_context(home.stacks->context().handle());
+}
+
+Wait Homes::fence(const Home& home) {
+  Route route;
+  facade_.router().route_stream(route, home.place, home.ref());
+  const Caller& caller = route.caller;
+  Wait wait = Wait::until_now(caller.stream->timeline());
+  if (caller.raw) {
+    caller.stream->fence(caller.handle);
+  } else {
+    wait.timeline->cover(wait.epoch);
+  }
+  return wait;
+}
+
+bool Homes::is_capturing(StreamHandle stream) const {
+  CaptureStatus status = CaptureStatus::kNone;
+  if (stream != nullptr && stream != legacy_stream()) driver_.capture_status(stream, &status);
+  return status != CaptureStatus::kNone;
+}
+
+CaptureInfo Homes::capture_of(const Home& home) const {
+  CaptureInfo info;
+  const bool is_known =
+      is_capturing(home.handle) && driver_.capture_info(home.handle, &info) == Status::kSuccess;
+  return is_known && info.status == CaptureStatus::kActive ? info : CaptureInfo{};
+}
+
+std::optional<std::uint64_t> Homes::identity_of(const Home& home) const {
+  const HomeScope scope = scope_for(home);
+  if (is_capturing(home.handle)) return std::nullopt;
+  std::uint64_t id = 0;
+  driver_.stream_id(home.handle, &id);  // After a failure, 0 matches no stream.
+  return id;
+}
+
+void Homes::expect_capture(Home& origin) {
+  if (origin.handle == nullptr || origin.handle == legacy_stream()) return;
+  const std::lock_guard lock(mutex_);
+  const Capture capture{&origin, std::this_thread::get_id(), is_capturing(origin.handle)};
+  if (const auto known = std::ranges::find(captures_, &origin, &Capture::origin);
+      known != captures_.end()) {
+    *known = capture;
+    return;
+  }
+  captures_.push_back(capture);
+  any_capture_ = true;
+  for (const auto& registration : registrations_) registration->suspend();
+  origin.stacks->context().expect_capture();
+}
+
+// The framework does not report a capture that failed, and reports ends that are only pauses. Until
+// a capture has been seen, only its own thread can tell that it is over from that it has not begun.
+void Homes::drop_finished_captures() {
+  const std::lock_guard lock(mutex_);
+  for (auto capture = captures_.begin(); capture != captures_.end();) {
+    const bool is_opener = capture->opener == std::this_thread::get_id();
+    const bool can_ask = is_opener || capture->origin->lasts;
+    const bool is_open = !can_ask || is_capturing(capture->origin->handle);
+    capture->has_begun |= can_ask && is_open;
+    if (is_open || !(is_opener || capture->has_begun)) {
+      ++capture;
+      continue;
+    }
+    --capture->origin->stacks->context().open_captures;
+    capture = captures_.erase(capture);
+  }
+  if (!captures_.empty() || !any_capture_.exchange(false)) return;
+  for (const auto& registration : registrations_) registration->resume();
+}
+
+}  // namespace strata::detail

@@ -1,0 +1,106 @@
+// A framework's streams, and the captures that are open on them.
+//
+// A stream that lasts is registered. Any stream may be drawn into a capture, so while one is open
+// all are treated as raw handles. Thread-safe. The mutex is held across calls to the driver.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "facade/facade.h"
+#include "strata/detail/tensor_heap.h"
+
+namespace strata::detail {
+
+/// What a tensor was allocated on: a stream or, for pinned memory, none. It is never destroyed.
+struct Home {
+  Place place;
+  Account& account;
+  std::shared_ptr<ContextStacks> stacks{};  ///< Null for pinned memory.
+  StreamHandle handle = nullptr;            ///< As the framework gives it.
+  std::atomic<bool> lasts{true};
+  std::atomic<Registration*> registration{nullptr};
+
+  [[nodiscard]] bool is_pinned() const { return stacks == nullptr; }
+  [[nodiscard]] bool is(TensorStream stream) const {
+    return handle == stream.handle && place == Place::gpu(stream.device);
+  }
+  [[nodiscard]] StreamRef ref() const {
+    if (is_pinned()) return {};
+    Registration* registered = registration.load(std::memory_order_acquire);
+    return registered != nullptr ? Access::stream_of(*registered) : StreamRef(handle, false);
+  }
+};
+
+/// A default stream means that of the current device, so this makes the home's device current.
+class [[nodiscard]] HomeScope {
+ public:
+  HomeScope(const Home& home, bool has_siblings) {
+    if (has_siblings && is_default_stream(home.handle)) scope_.emplace(home.stacks->context());
+  }
+
+ private:
+  std::optional<ContextScope> scope_;
+};
+
+class Homes {
+ public:
+  explicit Homes(Facade& facade);
+  Homes(const Homes&) = delete;
+  Homes& operator=(const Homes&) = delete;
+  ~Homes();
+
+  Home& of(TensorStream stream, ThreadRecord& me = this_thread()) {
+    Home*& latest = latest_.of(me);
+    if (latest == nullptr || !latest->is(stream) || needs_registration(*latest, stream))
+        [[unlikely]] {
+      latest = &look_up(stream);
+    }
+    return *latest;
+  }
+  Home& pinned() { return pinned_; }
+  HomeScope scope_for(const Home& home) const { return {home, has_siblings_}; }
+
+  /// Gives a thread that has no context the home's, as cudaMalloc would. Some code counts on it.
+  void bind_context(const Home& home) const;
+
+  /// All the work that the stream has now. A fence follows it unless the stream is capturing.
+  Wait fence(const Home& home);
+  [[nodiscard]] bool is_capturing(StreamHandle stream) const;
+  /// Its id is 0 unless the stream is in a capture that is still valid.
+  [[nodiscard]] CaptureInfo capture_of(const Home& home) const;
+  /// What tells a stream from an earlier one with its handle. A capturing stream has none to give.
+  [[nodiscard]] std::optional<std::uint64_t> identity_of(const Home& home) const;
+
+  void expect_capture(Home& origin);
+  void drop_finished_captures();
+  [[nodiscard]] bool any_capture() const { return any_capture_.load(std::memory_order_relaxed); }
+
+ private:
+  struct Capture {
+    Home* origin = nullptr;
+    std::thread::id opener;
+    bool has_begun = false;
+  };
+
+  static bool needs_registration(const Home& home, TensorStream stream) {
+    return stream.lasts && !is_default_stream(stream.handle) &&
+           home.registration.load(std::memory_order_relaxed) == nullptr;
+  }
+  Home& look_up(TensorStream stream);
+
+  Facade& facade_;
+  Driver& driver_;
+  const bool has_siblings_;
+  Home pinned_;
+  PerThread<Home*> latest_;
+
+  std::mutex mutex_;
+  std::map<std::pair<int, StreamHandle>, std::unique_ptr<Home>> homes_;
+  std::vector<std::unique_ptr<Registration>> registrations_;
+  std::vector<Capture> captures_;
+  std::atomic<bool> any_capture_{false};
+};
+
+}  // namespace strata::detail

@@ -1,0 +1,123 @@
+// A framework's ordinary tensors.
+#include "tensors/tensor_fixture.h"
+
+namespace strata::test {
+namespace {
+
+using Tensors = TensorTest;
+STRATA_ON_SIM_AND_GPU(Tensors, tensor_variants());
+
+TEST_P(Tensors, AnotherReleasesPluginIsRefused) {
+  EXPECT_MENTIONS(error_of([&] { detail::make_tensor_heap(allocator(), *this, 0); }),
+                  "different releases");
+}
+
+TEST_P(Tensors, AreCountedBySize) {
+  void* small = heap().allocate(1000, kDefaultStream);
+  free_on(kDefaultStream, heap().allocate(3 * kMiB, kDefaultStream));
+  const detail::TensorStats figures = heap().stats(kGpu);
+  EXPECT_EQ(figures.tensors[0].added, 2);
+  EXPECT_EQ(figures.requested_bytes[1].current, 1000);
+  EXPECT_EQ(figures.padded_bytes[1].current, 1024);
+  EXPECT_EQ(figures.padded_bytes[2].removed, 3 * kMiB);
+  EXPECT_EQ(figures.reserved_bytes[0].added, stats().reserved_bytes);
+  expect_figures_add_up();
+  EXPECT_FALSE(heap().deallocate(advance(small, 512)));
+  free_on(kDefaultStream, small);
+  EXPECT_FALSE(heap().deallocate(small));
+  heap().empty_cache(kGpu, {});
+  heap().reset_peaks(kGpu);
+  EXPECT_EQ(heap().stats(kGpu).reserved_bytes[0].peak, 0);
+}
+
+TEST_P(Tensors, ARecordedStreamKeepsTheMemoryUntilItHasFinishedAndNoLonger) {
+  const TensorStream home = own_stream();
+  for (const TensorStream user : {own_stream(), external_stream(), kDefaultStream}) {
+    void* tensor = heap().allocate(8 * kMiB, home);
+    const HoldId hold = rig().hold(handle_of(user));
+    heap().record_use(tensor, user);
+    free_on(home, tensor);
+    void* successor = heap().allocate(8 * kMiB, home);
+    EXPECT_NE(successor, tensor);
+    rig().release(hold);
+    rig().sync_device();
+    const std::size_t reserved = stats().reserved_bytes;
+    void* third = heap().allocate(8 * kMiB, home);
+    EXPECT_EQ(stats().reserved_bytes, reserved);
+    for (void* each : {successor, third}) free_on(home, each);
+    heap().empty_cache(kGpu, {});
+  }
+}
+
+TEST_P(Tensors, TheStreamThatIsCurrentAtTheFreeCountsAsRecorded) {
+  const TensorStream home = own_stream();
+  const TensorStream reader = own_stream();
+  void* tensor = heap().allocate(8 * kMiB, home);
+  rig().hold(reader.handle);
+  free_on(reader, tensor);
+  EXPECT_NE(heap().allocate(8 * kMiB, home), tensor);
+}
+
+TEST_P(Tensors, MayOutliveAnExternalStreamWhoseHandleIsGivenOutAgain) {
+  const TensorStream first = external_stream();
+  void* tensor = heap().allocate(8 * kMiB, first);
+  const HoldId hold = rig().hold(first.handle);
+  rig().write(first.handle, tensor, 8 * kMiB, 1);
+  rig().destroy_stream(first.handle);
+  const TensorStream second = external_stream();
+  free_on(second, tensor);
+  void* successor = heap().allocate(8 * kMiB, second);
+  EXPECT_NE(successor, tensor);
+  free_on(second, successor);
+  EXPECT_EQ(heap().allocate(8 * kMiB, second), successor);
+  rig().release(hold);
+}
+
+TEST_P(Tensors, EmptyingTheCacheWaitsOnlyIfItCanReleaseSomething) {
+  const TensorStream stream = own_stream();
+  const TensorStream unrecorded = own_stream();
+  void* kept = heap().allocate(4 * kKiB, stream);
+  heap().empty_cache(kGpu, {});
+  const HoldId own = rig().hold(stream.handle);
+  free_on(stream, heap().allocate(4 * kKiB, stream));
+  heap().empty_cache(kGpu, {});
+  EXPECT_FALSE(rig().is_idle(stream.handle));
+  rig().release(own);
+
+  free_on(stream, kept);
+  rig().release_soon(rig().hold(unrecorded.handle));
+  heap().empty_cache(kGpu, {});
+  EXPECT_TRUE(rig().is_idle(unrecorded.handle));
+  EXPECT_EQ(stats().reserved_bytes, 0U);
+}
+
+TEST_P(Tensors, AShortageHasTheFrameworkDropItsSpareTensors) {
+  allocator().set_limit(kGpu, 64 * kMiB);
+  spare = heap().allocate(40 * kMiB, kDefaultStream);
+  EXPECT_NE(heap().allocate(40 * kMiB, kDefaultStream), nullptr);
+  EXPECT_THROW(heap().allocate(40 * kMiB, kDefaultStream), OutOfMemory);
+  EXPECT_THROW(heap().allocate(SIZE_MAX, kDefaultStream), OutOfMemory);
+  const detail::TensorStats figures = heap().stats(kGpu);
+  EXPECT_EQ(figures.recoveries, 1);
+  EXPECT_EQ(figures.failures, 2);
+}
+
+TEST_P(Tensors, OneThatIsFreedInACaptureIsKeptUntilThatHasEndedEvenByFailing) {
+  const TensorStream stream = own_stream();
+  for (const bool fails : {false, true}) {
+    void* tensor = heap().allocate(8 * kMiB, stream);
+    heap().expect_capture(stream);
+    rig().begin_capture(stream.handle, CaptureMode::kGlobal);
+    free_on(stream, tensor);
+    heap().empty_cache(kGpu, {});
+    EXPECT_EQ(stats().live_bytes, 8 * kMiB);
+    std::uint64_t id = 0;
+    if (fails) driver().stream_id(stream.handle, &id);
+    EXPECT_EQ(rig().end_capture(stream.handle) == 0, fails);
+    heap().empty_cache(kGpu, {});
+    EXPECT_EQ(stats().reserved_bytes, 0U);
+  }
+}
+
+}  // namespace
+}  // namespace strata::test
