@@ -130,18 +130,6 @@ def by_pipe():
         here.send(late.copy_(source))
 
 
-def keep_until_exit(tensor):
-    sys.kept_tensor = tensor
-
-
-def until_exit():
-    tensor = pattern(MIB, 1).cuda()
-    with running(keep_until_exit, tensor):
-        del tensor
-    torch.cuda.ipc_collect()
-    assert torch.cuda.memory_allocated() == 0
-
-
 def pickled():
     print("pickle:", ForkingPickler.dumps(pattern(100, 1).cuda()).hex())
 

@@ -72,6 +72,10 @@ class SameResults(unittest.TestCase):
             with self.subTest(checks=checks):
                 self.compare([PROGRAMS / "contracts", *checks])
 
+    def test_ipc_from_virtual_memory(self) -> None:
+        flags = ["--malloc_uses_virtual_memory", "--guard_pages=1"]
+        self.compare([PROGRAMS / "contracts", "ipc"], flags)
+
     def test_shared_runtime_with_per_thread_streams(self) -> None:
         self.compare([PROGRAMS / "contracts_shared", "frees_wait", *ALWAYS], [""])
 
