@@ -90,7 +90,7 @@ def _import_storage(
             torch.cuda.Event.from_ipc_handle(device, event).wait(stream)
     place = torch.device("cuda", device)
     storage = torch._C._construct_storage_from_data_pointer(pointer.value, place, size)
-    # PyTorch keeps a storage's Python object, attributes and all, for as long as any tensor uses it.
+    # PyTorch keeps a storage's Python object, attributes and all, while any tensor uses it.
     storage._strata_import = opened
     return storage
 

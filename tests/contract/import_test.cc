@@ -1,6 +1,7 @@
 // Exported memory is the same memory in the importer, whatever it is made of.
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <iostream>
 #include <set>
 
@@ -162,8 +163,8 @@ TEST_F(Importing, ManyBlocksCostOneDescriptorForEachPageHandle) {
     handles.insert(handle.address);
   }
   calls().reset_counts();
-  std::vector<void*> opened;
-  for (const Parcel& parcel : parcels) opened.push_back(open(parcel));
+  std::vector<void*> opened(parcels.size());
+  std::ranges::transform(parcels, opened.begin(), open);
   for (void* pointer : opened) EXPECT_CUDA_OK(strata_close_import(pointer));
   for (const Call call : {Call::kImportPages, Call::kMapPages, Call::kSynchronizeContext}) {
     EXPECT_EQ(calls().count(call), handles.size()) << name_of(call);

@@ -7,10 +7,13 @@ neither process calls install().
 import contextlib
 import gc
 import sys
+from collections.abc import Callable, Iterator
 from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import torch
 
 import strata_alloc
-import torch
 
 MIB = 1 << 20
 PATIENCE = 120
@@ -20,16 +23,16 @@ if RECEIVER == "strata" or (RECEIVER == "native" and __name__ == "__main__"):
     strata_alloc.torch.install()
 
 
-def pattern(size, seed):
+def pattern(size: int, seed: int) -> Any:
     generator = torch.Generator().manual_seed(seed)
     return torch.randint(256, (size,), dtype=torch.uint8, generator=generator)
 
 
-def holds(tensor, seed):
+def holds(tensor: Any, seed: int) -> Any:
     return torch.equal(tensor.detach().cpu(), pattern(tensor.numel(), seed))
 
 
-def check_and_rewrite(tensor, seed):
+def check_and_rewrite(tensor: Any, seed: int) -> None:
     expected = "native" if RECEIVER == "native" else "strata"
     assert torch.cuda.get_allocator_backend() == expected
     assert holds(tensor, seed)
@@ -38,7 +41,7 @@ def check_and_rewrite(tensor, seed):
 
 
 @contextlib.contextmanager
-def running(target, *arguments):
+def running(target: Callable[..., None], *arguments: Any) -> Iterator[None]:
     process = spawning.Process(target=target, args=arguments, daemon=True)
     process.start()
     yield
@@ -46,7 +49,7 @@ def running(target, *arguments):
     assert process.exitcode == 0, process.exitcode
 
 
-def stitched_tensor():
+def stitched_tensor() -> tuple[Any, list[Any]]:
     """Returns it with the tensors that lie between its pieces."""
     pieces = [torch.empty(32 * MIB, dtype=torch.uint8, device="cuda") for _ in range(8)]
     del pieces[::2]
@@ -56,12 +59,12 @@ def stitched_tensor():
     return whole, pieces
 
 
-def serve_queue(queue):
+def serve_queue(queue: Any) -> None:
     while (item := queue.get(timeout=PATIENCE)) is not None:
         check_and_rewrite(*item)
 
 
-def by_queue():
+def by_queue() -> None:
     stitched, between = stitched_tensor()
     small = [torch.empty(100, dtype=torch.uint8, device="cuda") for _ in range(3)]
     large = torch.empty(40 * MIB, dtype=torch.uint8, device="cuda")
@@ -77,14 +80,14 @@ def by_queue():
     assert all(holds(tensor, 1) for tensor in kept)
 
 
-def serve_model(weights, parameter, empty):
+def serve_model(weights: dict[int, Any], parameter: Any, empty: Any) -> None:
     assert all(holds(tensor, seed) for seed, tensor in weights.items())
     assert isinstance(parameter, torch.nn.Parameter) and parameter.tolist() == [1.0, 2.0]
     assert empty.numel() == 0
     check_and_rewrite(weights[0], 0)
 
 
-def by_arguments():
+def by_arguments() -> None:
     weights = {seed: pattern(1000 + 100 * seed, seed).cuda() for seed in range(300)}
     parameter = torch.nn.Parameter(torch.tensor([1.0, 2.0]).cuda())
     with running(serve_model, weights, parameter, torch.empty(0, device="cuda")):
@@ -92,7 +95,7 @@ def by_arguments():
     assert holds(weights[0], 1)
 
 
-def serve_pipe(pipe):
+def serve_pipe(pipe: Any) -> None:
     first, second = pipe.recv(), pipe.recv()
     assert first.untyped_storage()._cdata == second.untyped_storage()._cdata
     view = first[:]
@@ -106,7 +109,7 @@ def serve_pipe(pipe):
     assert holds(pipe.recv(), 2)
 
 
-def by_pipe():
+def by_pipe() -> None:
     """The sender's memory is its own again when the receiver's last view dies, and no sooner."""
     here, there = spawning.Pipe()
     with running(serve_pipe, there):
@@ -130,7 +133,7 @@ def by_pipe():
         here.send(late.copy_(source))
 
 
-def pickled():
+def pickled() -> None:
     print("pickle:", ForkingPickler.dumps(pattern(100, 1).cuda()).hex())
 
 

@@ -171,7 +171,7 @@ class Imports {
 
   std::shared_ptr<ImportedPages> source_for(const Exporter& exporter, Driver& driver) {
     std::erase_if(sources_, [](const auto& entry) { return entry.second.expired(); });
-    std::weak_ptr<ImportedPages>& known = sources_[exporter];
+    std::weak_ptr<ImportedPages>& known = sources_[exporter.name];
     std::shared_ptr<ImportedPages> source = known.lock();
     if (source == nullptr) known = source = std::make_shared<ImportedPages>(driver);
     return source;
@@ -202,8 +202,8 @@ class Imports {
   }
 
   std::mutex mutex_;
-  std::map<Exporter, std::weak_ptr<ImportedPages>> sources_;
-  std::map<std::uint64_t, ContextImports> contexts_;  // By their ids.
+  std::map<std::uint64_t, std::weak_ptr<ImportedPages>> sources_;  // By their exporters' names.
+  std::map<std::uint64_t, ContextImports> contexts_;               // By their ids.
   std::multimap<Address, User> users_;
   std::uint64_t clock_ = 0;
 };

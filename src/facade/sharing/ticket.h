@@ -17,7 +17,7 @@ struct Exporter {
   std::uint64_t key = 0;
   std::uint32_t process = 0;  ///< Only for messages.
 
-  auto operator<=>(const Exporter&) const = default;
+  bool operator==(const Exporter&) const = default;
 };
 
 struct Ticket {
