@@ -110,8 +110,8 @@ inline constexpr std::size_t kLooksPerDevice = 16;
 /// milliseconds, so a block gets huge handles, of the second size, which it shares with no other.
 inline constexpr std::size_t kLeastHugeBlock = 512 * kMiB;
 inline constexpr std::size_t kHugeHandle = kGiB;
-/// Such blocks first have to add up to this share of the memory. Work with only a few of them would
-/// save little, and mostly frees them again.
+/// Such blocks first have to add this share of the memory in a row. Work with only a few of them
+/// would save little, and mostly frees them again.
 inline constexpr std::size_t kHugeGrowthDivisor = 32;
 /// A block gets none if the heap's free pages would make up more than this share of it.
 inline constexpr std::size_t kHugeTradeDivisor = 4;

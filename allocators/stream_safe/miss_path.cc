@@ -1,5 +1,7 @@
 #include "allocators/stream_safe/miss_path.h"
 
+#include <algorithm>
+
 #include "allocators/stream_safe/heaps/heap_search.h"
 #include "allocators/stream_safe/reclaim.h"
 #include "base/backoff.h"
@@ -215,10 +217,11 @@ void MissPath::finish_own_blocks_apart(HeapSearch& search, std::size_t bytes) {
   Timeline& timeline = *own_->timeline();
   const bool is_stuck = timeline.finished() < own_->free_list.awaited_in_vain;
   const Epoch newest = search.own_epoch_apart();
-  const Epoch awaited = is_stuck ? 0 : search.own_epoch_apart(tuning::kLeastHugeBlock);
+  Epoch awaited = is_stuck ? 0 : search.own_epoch_apart(tuning::kLeastHugeBlock);
   {
     const auto unlocked = search.unlock();
     if (timeline.fenced() < newest) own_->fence(caller_.handle);
+    awaited = std::min(awaited, timeline.fenced());  // The driver may refuse a fence.
     using Clock = std::chrono::steady_clock;
     const Clock::time_point deadline = Clock::now() + tuning::kLongestOptionalWait;
     for (Backoff backoff; timeline.poll() < awaited && Clock::now() < deadline;) backoff.pause();

@@ -70,6 +70,43 @@ TEST_P(Overlap, StreamsNeedLittleMoreThanAPoolForEachWould) {
   }
 }
 
+// Each layer's weights are gathered on one stream and its gradient is reduced on another, and the
+// GPU finishes nothing meanwhile.
+TEST_P(Overlap, ShardedTrainingNeedsLittleMoreThanAPoolForEachStreamWould) {
+  constexpr std::size_t kLayers = 4;
+  constexpr std::size_t kWeights = 32 * kMiB + 32 * kKiB;
+  const Lane& compute = new_lane();
+  const Lane& gather = new_lane();
+  const Lane& reduce = new_lane();
+  for (const Lane* lane : {&compute, &gather, &reduce}) rig().hold(*lane);
+  void* gathered = nullptr;
+  const auto gather_next = [&] {
+    deallocate(std::exchange(gathered, allocate(kWeights, gather)), gather);
+    return allocate(kWeights, compute);
+  };
+  for (const std::size_t tokens : {4096, 9000, 6100, 14000, 2500, 16000}) {
+    std::vector<void*> saved;
+    for (std::size_t layer = 0; layer < kLayers; ++layer) {
+      void* weights = gather_next();
+      for (int tensor = 0; tensor < 5; ++tensor)
+        saved.push_back(allocate(tokens * 8 * kKiB, compute));
+      deallocate(weights, compute);
+    }
+    std::vector<void*> gradients;
+    for (std::size_t layer = 0; layer < kLayers; ++layer) {
+      void* weights = gather_next();
+      for (int tensor = 0; tensor < 5; ++tensor, saved.pop_back())
+        deallocate(saved.back(), compute);
+      deallocate(weights, compute);
+      gradients.push_back(allocate(kWeights / 2, reduce));
+    }
+    for (void* gradient : gradients) deallocate(gradient, reduce);
+  }
+  // At the compute stream's peak, the others have freed one gather and all the gradients.
+  const std::size_t pools = stats().peak_live_bytes + kWeights + kLayers * kWeights / 2;
+  EXPECT_LE(stats().peak_reserved_bytes, pools + pools / 25);
+}
+
 TEST_P(Overlap, DefragmentationOutlastsIt) {
   for (std::size_t unit = 9 * kMiB; unit <= 48 * kMiB; unit += kMiB) serve(8, 60, unit);
   const Lane& lane = new_lane();

@@ -97,9 +97,9 @@ Block* PageBacking::add_huge(HeapParts heap, const Placement& placement, Allowan
   const std::size_t idle = whole_handles_on(heap.idle);
   const std::size_t own = &placement.own != &heap.idle ? whole_handles_on(placement.own) : 0;
   const bool would_pass_target = own > 0 && bytes > allowance.wish + idle;
-  if (idle + own > bytes / tuning::kHugeTradeDivisor || would_pass_target) return nullptr;
-  huge_growth_ += bytes;
-  if (huge_growth_ < capacity_ / tuning::kHugeGrowthDivisor) return nullptr;
+  const bool is_fresh = idle + own <= bytes / tuning::kHugeTradeDivisor && !would_pass_target;
+  huge_growth_ = is_fresh ? huge_growth_ + bytes : 0;
+  if (!is_fresh || huge_growth_ < capacity_ / tuning::kHugeGrowthDivisor) return nullptr;
 
   if (bytes - idle > allowance.most || !pages_.reserve_apart(heap)) return nullptr;
   include(pages_.apart());

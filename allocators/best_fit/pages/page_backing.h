@@ -118,7 +118,7 @@ class PageBacking final : public Backing {
   std::size_t remapped_bytes_ = 0;
   std::size_t own_stitch_mappings_ = 0;
   std::size_t longest_stitch_ = 0;
-  std::size_t huge_growth_ = 0;        // What blocks of huge size have made it grow by.
+  std::size_t huge_growth_ = 0;        // By blocks of huge size in a row that found few free pages.
   bool regrets_huge_handles_ = false;  // Some had to be released for other blocks.
 
   bool shares_apart_ = false;     // A last resort has cut a handle there, so any block may.
