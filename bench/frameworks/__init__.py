@@ -1,1 +1,1 @@
-"""Compares Strata with PyTorch's own allocators on real models."""
+"""Compares Strata with PyTorch's and CuPy's own allocators."""

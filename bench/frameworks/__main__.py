@@ -1,97 +1,112 @@
-"""Measures four PyTorch programs on each allocator: cd bench && python3 -m frameworks"""
+"""Measures PyTorch and CuPy programs on each allocator: cd bench && python3 -m frameworks"""
 
 import argparse
-import itertools
-import multiprocessing
-import statistics
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import metadata
+from pathlib import Path
 
-from report.table import MISSING, Table
+from report.suite import BenchError
 
-from . import worker
+from . import graph_pool, host_bound, large_cache, models, pinned, sharded
+from .contenders import ALL, CUPY, EXPANDABLE, FILL, STRATA, TIGHT, TORCH, USUAL, Contender
+from .figures import Figures, Settings
 
-WORKLOADS = ("resnet50", "gpt2_varlen", "gat_varsize", "four_streams")
-MIB = 1 << 20
+Comparison = Callable[[Sequence[Contender], Settings, Figures], None]
 
+# These all hold a model at once, and a sixth copy of GPT-2's training would not fit in 80 GB.
+_TRAINERS = (TORCH, EXPANDABLE, STRATA, TIGHT, FILL)
 
-class Contenders:
-    """One process for each allocator, since PyTorch cannot change its allocator."""
-
-    def __init__(self) -> None:
-        spawn = multiprocessing.get_context("spawn")
-        self._processes = {
-            name: ProcessPoolExecutor(1, spawn, worker.start, (name,)) for name in worker.CONTENDERS
-        }
-
-    def together(self, *call: Any, only: Iterable[str] = worker.CONTENDERS) -> dict[str, Any]:
-        running = {name: self._processes[name].submit(worker.call, *call) for name in only}
-        return {name: future.result() for name, future in running.items()}
-
-    def in_turn(self, *call: Any) -> dict[str, Any]:
-        return {name: self.together(*call, only=[name])[name] for name in self._processes}
-
-
-def measure(contenders: Contenders, workload: str, rounds: int) -> dict[str, Any]:
-    """For each table's title, each contender's cell."""
-    digests = contenders.together("digest", workload)
-    contenders.together("load", workload)
-    # How much memory streams can share depends on how far the GPU lags, so even the round that
-    # warms up has the GPU to itself.
-    _, *timed = (contenders.in_turn("seconds_per_step") for _ in range(1 + rounds))
-    times = {name: [1000 * each[name] for each in timed] for name in digests}
-    peaks = contenders.together("peaks")
-    return {
-        "Hash of the results and weights under deterministic settings": digests,
-        f"Step time in ms: the median of {rounds} interleaved rounds, and their range": {
-            name: f"{statistics.median(each):.2f} ({min(each):.2f}-{max(each):.2f})"
-            for name, each in times.items()
-        },
-        "Peak allocated MiB": {name: peak[0] // MIB for name, peak in peaks.items()},
-        "Peak reserved MiB": {name: peak[1] // MIB for name, peak in peaks.items()},
-    }
+WORKLOADS: dict[str, tuple[Comparison, Sequence[Contender]]] = {
+    "resnet50": (partial(models.compare, "resnet50"), _TRAINERS),
+    "gpt2_varlen": (partial(models.compare, "gpt2_varlen"), _TRAINERS),
+    "gat_varsize": (partial(models.compare, "gat_varsize"), _TRAINERS),
+    "four_streams": (partial(models.compare, "four_streams"), (*USUAL, TIGHT, FILL)),
+    "llama": (partial(models.compare_memory, "llama"), USUAL),
+    "fsdp2": (sharded.compare, USUAL),
+    "graph_pool": (graph_pool.compare, USUAL),
+    "pinned": (pinned.compare, USUAL),
+    "large_cache": (large_cache.compare, USUAL),
+    "eager": (partial(host_bound.compare, host_bound.TorchLoops), USUAL),
+    "cupy_empty": (partial(host_bound.compare, host_bound.CupyLoops), (CUPY, STRATA)),
+}
 
 
-def search(contenders: Contenders, workload: str, limit_mb: int) -> dict[str, Any]:
-    searchers = [name for name in worker.CONTENDERS if name != "strata_fill"]
-    batches = contenders.together("largest_batch", workload, limit_mb * MIB, only=searchers)
-    return {f"Largest batch under {limit_mb} MiB, to within 3%": batches}
-
-
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m frameworks", description=__doc__)
-    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
-    parser.add_argument("--rounds", type=int, default=5, help="timed rounds of each workload")
-    parser.add_argument(
-        "--limit-mb", type=int, default=8192, help="for the largest batch; 0 skips that search"
-    )
-    parser.add_argument("--markdown", action="store_true")
+    add = parser.add_argument
+    add("--workload", action="append", choices=WORKLOADS, help="default: all")
+    add("--contender", action="append", choices=[each.name for each in ALL], help="default: all")
+    add("--rounds", type=int, default=5, help="timed rounds of each workload")
+    add("--processes", type=int, default=8, help="of each contender, for eager and cupy_empty")
+    add("--limit-mb", type=int, default=8192, help="for the largest batch; 0 skips that search")
+    add("--timeout", type=float, default=600, help="seconds that one request of a process may take")
+    add("--strata", help="the command for strata_run; default: the one on PATH, or build/strata")
+    add("--markdown", action="store_true")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.processes < 2:
+        parser.error("--processes must be at least 2, or there is no confidence interval")
+    if not 0 < arguments.timeout <= 86400:
+        parser.error("--timeout must be more than 0 and at most 86400")
+    return arguments
 
-    started = time.monotonic()
-    contenders = Contenders()
-    print(contenders.together("describe")["torch"], flush=True)
-    rows: dict[str, list[list[str]]] = {}
-    phases: list[tuple[Callable[..., dict[str, Any]], int]] = [(measure, arguments.rounds)]
-    if arguments.limit_mb > 0:
-        phases.append((search, arguments.limit_mb))
+
+def find_strata(given: str | None) -> str:
+    """As an absolute path, since the processes start in another folder."""
+    built = Path(__file__).resolve().parents[2] / "build/strata"
+    return os.path.abspath(shutil.which(given or "strata") or given or built)
+
+
+def describe_machine() -> str:
+    """Without starting CUDA, which would take memory and time."""
+    parts = []
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"]
+        parts += subprocess.check_output(query, text=True).splitlines()
+    for package in ("torch", "cupy", "cupy-cuda12x", "cupy-cuda13x"):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            parts.append(f"{package} {metadata.version(package)}")
+    return "; ".join(parts)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    settings = Settings(
+        rounds=arguments.rounds,
+        processes=arguments.processes,
+        limit_mb=arguments.limit_mb,
+        timeout=arguments.timeout,
+        strata=find_strata(arguments.strata),
+    )
+    print(describe_machine(), flush=True)
+    started, figures, status = time.monotonic(), Figures(), 0
     try:
-        for (phase, setting), workload in itertools.product(
-            phases, arguments.workload or WORKLOADS
-        ):
-            print(f"{time.monotonic() - started:.0f} s: {phase.__name__} {workload}", flush=True)
-            for title, cells in phase(contenders, workload, setting).items():
-                row = [str(cells.get(name, MISSING)) for name in worker.CONTENDERS]
-                rows.setdefault(title, []).append([workload, *row])
+        for name in arguments.workload or WORKLOADS:
+            compare, contenders = WORKLOADS[name]
+            if arguments.contender:
+                contenders = [each for each in contenders if each.name in arguments.contender]
+            print(f"{time.monotonic() - started:.0f} s: {name}", flush=True)
+            try:
+                if not contenders:
+                    raise BenchError("it runs none of the chosen contenders")
+                compare(contenders, settings, figures)
+            except BenchError as error:
+                print(f"{name} failed: {error}", file=sys.stderr, flush=True)
+                status = 1
     finally:  # An interrupted run still shows what it has.
-        for title, body in rows.items():
-            table = Table(title, ["workload", *worker.CONTENDERS], body)
+        print(f"{time.monotonic() - started:.0f} s: done")
+        for table in figures.tables():
             print(f"\n{table.markdown() if arguments.markdown else table.text()}", flush=True)
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""What runs in each contender's own process."""
+"""Runs a model in a contender's own process."""
 
 import gc
 import hashlib
@@ -8,42 +8,29 @@ from typing import Any
 
 DETERMINISTIC_STEPS = 4
 
-# The name of a contender, and its variables.
-CONTENDERS = {
-    "torch": {},
-    "torch_expandable": {"PYTORCH_ALLOC_CONF": "expandable_segments:True"},
-    "strata": {},
-    "strata_tight": {"STRATA_TIGHT_MEMORY": "true"},
-    "strata_fill": {"STRATA_ALLOC_FILL_VALUE": "255"},
-}
-
 
 class Worker:
-    def __init__(self, contender: str) -> None:
-        for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"):
-            os.environ.pop(name, None)
-        os.environ.update(CONTENDERS[contender], OMP_NUM_THREADS="1")
+    def __init__(self, torch: Any) -> None:
         os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"  # Deterministic algorithms require it.
-        import torch
-
-        if contender.startswith("strata"):
-            import strata_alloc.torch
-
-            strata_alloc.torch.install()
         from .workloads import WORKLOADS
 
         self.torch = torch
         self.workloads = WORKLOADS
         self.workload: Any = None
 
-    def describe(self) -> str:
-        return f"{self.torch.cuda.get_device_name()}, PyTorch {self.torch.__version__}"
+    def import_libraries(self, name: str) -> None:
+        """Builds the workload with no memory, so that the slow imports can run side by side."""
+        with self.torch.device("meta"):
+            self.workloads[name]()
 
-    def load(self, name: str) -> None:
-        """Starts a workload afresh, with nothing cached."""
+    def unload(self) -> None:
         self.workload = None
         self.torch._C._cuda_clearCublasWorkspaces()
         self._empty_cache()
+
+    def load(self, name: str) -> None:
+        """Starts a workload afresh, with nothing cached."""
+        self.unload()
         self.torch.cuda.reset_peak_memory_stats()
         self.torch.manual_seed(0)
         with self.torch.device("cuda"):
@@ -61,6 +48,13 @@ class Worker:
     def peaks(self) -> tuple[int, int]:
         """Allocated and reserved bytes since the workload was loaded."""
         return self.torch.cuda.max_memory_allocated(), self.torch.cuda.max_memory_reserved()
+
+    def peaks_of_one_series(self, name: str) -> tuple[int, int]:
+        self.load(name)
+        self.seconds_per_step()
+        peaks = self.peaks()
+        self.unload()
+        return peaks
 
     def digest(self, name: str) -> str:
         """A hash of every result and weight after a few deterministic steps."""
@@ -108,16 +102,3 @@ class Worker:
         gc.collect()
         self.torch.cuda.synchronize()
         self.torch.cuda.empty_cache()
-
-
-_worker: Worker
-
-
-def start(contender: str) -> None:
-    global _worker
-    _worker = Worker(contender)
-    gc.freeze()  # Collections need not walk the frameworks' modules.
-
-
-def call(method: str, *arguments: object) -> Any:
-    return getattr(_worker, method)(*arguments)

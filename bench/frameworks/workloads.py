@@ -1,13 +1,13 @@
-"""Four PyTorch programs with random weights. Each repeats one fixed series of steps."""
+"""PyTorch programs with random weights. Each repeats one fixed series of steps.
+
+Each imports its own library of models, which takes seconds.
+"""
 
 import random
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-import torch_geometric.nn
-import torchvision
-import transformers
 
 
 def varying(count: int, least: int, most: int) -> list[int]:
@@ -57,6 +57,8 @@ class ResNet(Training):
     batch = 64
 
     def __init__(self) -> None:
+        import torchvision
+
         super().__init__(torchvision.models.resnet50())
         self.sizes = [224] * 8
 
@@ -67,23 +69,46 @@ class ResNet(Training):
             return torch.nn.functional.cross_entropy(self.model(images), labels)
 
 
-class Gpt2(Training):
-    batch = 8
-
-    def __init__(self) -> None:
-        super().__init__(transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)))
-        self.sizes = varying(10, 64, 1024)
-
+class LanguageModel(Training):
     def loss(self, batch: int, size: int) -> Any:
         tokens = torch.randint(self.model.config.vocab_size, (batch, size), device="cuda")
         with mixed_precision():
             return self.model(tokens, labels=tokens).loss
 
 
+class Gpt2(LanguageModel):
+    batch = 8
+
+    def __init__(self) -> None:
+        import transformers
+
+        super().__init__(transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)))
+        self.sizes = varying(10, 64, 1024)
+
+
+class Llama(LanguageModel):
+    batch = 4
+
+    def __init__(self) -> None:
+        import transformers
+
+        config = transformers.LlamaConfig(
+            hidden_size=2048,
+            intermediate_size=5632,
+            num_hidden_layers=8,
+            num_attention_heads=16,
+            use_cache=False,
+        )
+        super().__init__(transformers.LlamaForCausalLM(config))
+        self.sizes = varying(10, 128, 1024)
+
+
 class GraphNetwork(Training):
     batch = 64  # Graphs, each with `size` nodes and ten times as many edges.
 
     def __init__(self) -> None:
+        import torch_geometric.nn
+
         super().__init__(torch_geometric.nn.GAT(128, 256, num_layers=3, out_channels=16, heads=4))
         self.sizes = varying(16, 100, 1500)
 
@@ -101,6 +126,8 @@ class FourStreams(Workload):
     batch = 128  # The most images in a request. `size` is a number of quarters of that.
 
     def __init__(self) -> None:
+        import torchvision
+
         self.model = torchvision.models.resnet50().eval().to(torch.bfloat16)
         self.streams = [torch.cuda.Stream() for _ in range(4)]
         self.sizes = varying(32, 1, 4)
@@ -116,6 +143,7 @@ class FourStreams(Workload):
 WORKLOADS: dict[str, type[Workload]] = {
     "resnet50": ResNet,
     "gpt2_varlen": Gpt2,
+    "llama": Llama,
     "gat_varsize": GraphNetwork,
     "four_streams": FourStreams,
 }
