@@ -8,7 +8,7 @@
 namespace strata::detail::sharing {
 namespace {
 
-/// The driver takes over a millisecond to make a descriptor, and a stream of small blocks keeps
+/// The driver can take a millisecond to make a descriptor, and a stream of small blocks keeps
 /// asking for the same few. A process may be allowed only 1,024 in all.
 constexpr std::size_t kKeptDescriptors = 32;
 
