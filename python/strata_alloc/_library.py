@@ -14,6 +14,7 @@ _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 _Pointer = ctypes.c_void_p
 _ARGUMENTS: dict[str, list[type]] = {
+    "strata_malloc": [_Pointer, ctypes.c_size_t],
     "strata_malloc_async": [_Pointer, ctypes.c_size_t, _Pointer],
     "strata_free_async": [_Pointer, _Pointer],
     "strata_free": [_Pointer],

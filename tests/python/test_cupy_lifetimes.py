@@ -270,6 +270,11 @@ class Unmodified(unittest.TestCase):
         output = run_unmodified(code, "--alloc_fill_value=120", CUPY_GPU_MEMORY_LIMIT=str(64 << 20))
         self.assertEqual(output, "True\n" * 3 + "False True\n")
 
+    def test_a_size_needs_more_than_32_bits(self) -> None:
+        code = "block = cuda.alloc(4097 * MIB); print(live() // MIB)"
+        output = run_unmodified(code, STRATA_CUPY_ARRAYS="1", STRATA_TEST_DEVICE_MB="8192")
+        self.assertEqual(output, "4097\n")
+
     def test_freed_arrays_are_reused(self) -> None:
         code = """
             for _ in range(200):

@@ -1,10 +1,13 @@
 """The package without a framework. Each case runs on the simulator, in a fresh process."""
 
+import re
 import tempfile
 import unittest
 from pathlib import Path
 
 from support import ROOT, run_code, run_injected
+
+from strata_alloc import _library
 
 PRELUDE = """
 import ctypes, sys, strata_alloc
@@ -30,6 +33,15 @@ def simulate(*lines: str) -> str:
 class Api(unittest.TestCase):
     def test_importing_loads_no_framework(self) -> None:
         self.assertEqual(simulate("print({'torch', 'cupy'} & set(sys.modules))"), "set()\n")
+
+    def test_each_call_that_takes_a_size_has_its_argument_types(self) -> None:
+        """Without them, ctypes cuts the size to 32 bits."""
+        header = (ROOT / "include/strata/strata.h").read_text()
+        takes_a_size = set(re.findall(r"STRATA_API .* (strata_\w+)\([^)]*size_t", header))
+        sources = (path.read_text() for path in _library.PACKAGE.rglob("*.py"))
+        called = set(re.findall(r"\.(strata_\w+)", "".join(sources))) & takes_a_size
+        self.assertIn("strata_malloc_async", called)
+        self.assertEqual(called - set(_library._ARGUMENTS), set())
 
     def test_statistics_peaks_and_trim(self) -> None:
         output = simulate(
