@@ -22,11 +22,15 @@ def target_in(release: Path) -> _torch_build.Target:
 
 
 class Releases(unittest.TestCase):
-    def check(self, name: str, group: str) -> tuple[int, ...]:
+    def find(self, name: str, group: str) -> Path:
         release = RELEASES / name
         if not (release / "packages.txt").exists():
             self.skipTest(f"it needs `scripts/deps.sh {group}`")
+        return release
+
+    def check(self, release: Path, number: tuple[int, ...]) -> None:
         target = target_in(release)
+        self.assertEqual(target.release, number)
         with tempfile.TemporaryDirectory() as cache:
             try:
                 with mock.patch.dict("os.environ", XDG_CACHE_HOME=cache):
@@ -47,18 +51,19 @@ class Releases(unittest.TestCase):
             result.stdout.splitlines(),
             [f"{allocator} {plugin.name}" for allocator in ("caching", "device", "pinned")],
         )
-        return target.release
 
     def test_the_oldest(self) -> None:
-        self.assertEqual(self.check("torch-oldest", "releases"), _torch_build.OLDEST_TORCH)
+        self.check(self.find("torch-oldest", "releases"), _torch_build.OLDEST_TORCH)
 
     def test_the_newest(self) -> None:
-        self.assertEqual(self.check("torch-newest", "releases"), _torch_build.NEWEST_TESTED_TORCH)
+        self.check(self.find("torch-newest", "releases"), _torch_build.NEWEST_TESTED_TORCH)
 
     def test_those_in_between(self) -> None:
         major, oldest = _torch_build.OLDEST_TORCH
         for minor in range(oldest + 1, _torch_build.NEWEST_TESTED_TORCH[1]):
-            self.assertEqual(self.check(f"torch-{major}.{minor}", "every-torch"), (major, minor))
+            release = self.find(f"torch-{major}.{minor}", "every-torch")
+            with self.subTest(release.name):
+                self.check(release, (major, minor))
 
 
 if __name__ == "__main__":
