@@ -15,7 +15,7 @@ import zipfile
 import zlib
 
 from snapshot_support import NATIVE, WithCommand, entry, freed, growing_job, segment, snapshot
-from support import MIB, run_code
+from support import MIB, ROOT, run_code
 
 LOG = b"Action,Pointer,Size,Stream\nallocate,0x100,4096,0\n"
 
@@ -40,6 +40,18 @@ class Replay(WithCommand):
         text = self.strata("replay", self.file, "--device=sim")[1]
         self.assertRegex(text, r"allocated +120.00 MiB\n +PyTorch's peak reserved +240.00 MiB\n")
         self.assertRegex(text, rf"would save +{saved:.2f} MiB \({saved / 2.4:.0f}%\)\n$")
+
+    def test_snapshots_that_pytorch_2_11_wrote_on_a_gpu(self) -> None:
+        # What max_memory_reserved() and max_memory_allocated() gave at the time.
+        recorded = {
+            "default_train": (1_660_944_384, 1_194_296_832),
+            "default_streams": (325_058_560, 45_088_768),
+            "expandable_graphs": (358_612_992, 217_056_256),
+        }
+        for name, (reserved, allocated) in recorded.items():
+            result = self.replay(ROOT / f"tests/python/snapshots/{name}.pickle.gz")
+            self.assertEqual(result["pytorch_peak_reserved_bytes"], reserved)
+            self.assertTrue(0.99 * allocated < result["pytorch_peak_allocated_bytes"] <= allocated)
 
     def test_a_loss_is_shown_as_one(self) -> None:
         history = [entry("segment_alloc", 0, 0.25), entry("alloc", 0, 0.25)]

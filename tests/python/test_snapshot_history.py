@@ -194,8 +194,11 @@ class Sites(unittest.TestCase):
         self.assertNotEqual(other[0], first[0])
 
     def test_the_backward_pass_is_named_by_its_node(self) -> None:
-        stack = [("", 0, "empty"), ("??", 0, "MmBackward0"), ("engine.cpp", 9, "run")]
-        self.assertEqual(self.cells(stack)[0][1], "py:%3F%3F:0:MmBackward0<py:engine.cpp:9:run")
+        names = ("BackwardKernel()", "torch::autograd::mm()", "torch::autograd::MmBackward0(int)")
+        stack = [*(("??", 0, name) for name in names), ("engine.cpp", 9, "run")]
+        node, other = (unquote(text) for _, text in self.cells(stack, stack[:2]))
+        self.assertEqual(node, "py:??:0:torch::autograd::MmBackward0<py:engine.cpp:9:run")
+        self.assertEqual(other, "py:??:0:torch::autograd::mm")
 
     def test_any_name_stays_text_and_any_stack_fits_in_a_line(self) -> None:
         name = '=é,"<:\n%41~'

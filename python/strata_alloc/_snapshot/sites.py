@@ -11,6 +11,8 @@ _MOST_FRAMES = 128
 _LONGEST_NAME = 1024
 _MOST_STACK_BYTES = 1 << 30
 _NATIVE_FILE = re.compile(r"^\?*$|\.(c|cc|cpp|cxx|cu|cuh|h|hpp|inc|tcc|S|so(\.\d+)*)$")
+_ARGUMENTS = re.compile(r"\((?!anonymous).*")
+_AUTOGRAD = ":" + quote_from_bytes(b"torch::autograd::")
 
 
 def _shortened(name: object) -> str:
@@ -39,8 +41,9 @@ class Sites:
             file, name = _shortened(fields.get("filename")), _shortened(fields.get("name"))
             line = fields.get("line")
             line = line if type(line) is int and 0 <= line < 1 << 32 else 0
-            text = f"py:{_escaped(file)}:{line}:{_escaped(name)}"
-            self._frames[id(frame)] = not _NATIVE_FILE.search(file), text
+            is_python = not _NATIVE_FILE.search(file)
+            name = name if is_python else _ARGUMENTS.sub("", name)
+            self._frames[id(frame)] = is_python, f"py:{_escaped(file)}:{line}:{_escaped(name)}"
         return self._frames[id(frame)]
 
     def _stack(self, frames: list[object]) -> str:
@@ -49,7 +52,9 @@ class Sites:
         if not texts:
             # The backward pass has threads of its own, where the node that runs tells the most.
             texts = [text for _, text in known]
-            texts = texts[next((i for i, text in enumerate(texts) if "Backward" in text), 0) :]
+            inside = [index for index, text in enumerate(texts) if _AUTOGRAD in text]
+            nodes = [index for index in inside if "Backward" in texts[index]]
+            texts = texts[(nodes or inside or [0])[0] :]
         return "<".join(texts[:_MOST_FRAMES])
 
     def cells(self, frames: list[object]) -> str:
