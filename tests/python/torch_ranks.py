@@ -29,7 +29,7 @@ def reduce_in_registered_pool(store: str) -> None:
     device, world = torch.device("cuda", 0), torch.distributed
     world.init_process_group("nccl", f"file://{store}", rank=0, world_size=1, device_id=device)
     backend = world.group.WORLD._get_backend(device)
-    pool = torch.cuda.MemPool(backend.mem_allocator)
+    pool = torch.cuda.MemPool(symmetric.get_mempool_allocator(device))
     with torch.cuda.use_mem_pool(pool):
         tensors = [byte_tensor(4 << 20, 1)]
         backend.register_mem_pool(pool)

@@ -93,6 +93,7 @@ void History::configure(Settings settings) {
   if (settings.enabled && !enabled_) {
     history_clock();  // It needs a reading from before the first entry.
     seen_segments_ = own_segments(place_);
+    segment_contexts_.clear();  // Their addresses may have other memory by now.
   }
   if (!settings.enabled || settings.clears) entries_.clear();
   entries_.set_limit(settings.most_entries);
