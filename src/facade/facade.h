@@ -16,6 +16,14 @@
 
 namespace strata::detail {
 
+/// A framework whose tensors are the facade's blocks, or are cut from them.
+class Tenant {
+ public:
+  virtual ~Tenant() = default;
+  /// Where the adjacent blocks end that a tensor at `address` may span, or 0 if it spans none.
+  virtual Address end_of_joined_blocks(Place place, Address address) = 0;
+};
+
 class Facade final : private Surroundings {
  public:
   /// With a null `driver`, the options' backend is opened when it is first needed.
@@ -99,9 +107,9 @@ class Facade final : private Surroundings {
   /// Whether the program has itself asked for GPU memory: at all, and with no stream.
   [[nodiscard]] bool has_direct_callers() const { return has_direct_callers_; }
   [[nodiscard]] bool has_streamless_callers() const { return has_streamless_callers_; }
-  /// Whether a framework counts the cache as its own reserved memory.
-  [[nodiscard]] bool has_framework() const { return has_framework_; }
-  void note_framework() { has_framework_ = true; }
+  /// Null unless a framework counts the cache as its own reserved memory.
+  [[nodiscard]] Tenant* tenant() const { return tenant_; }
+  void set_tenant(Tenant* tenant) { tenant_ = tenant; }
   Stats stats(Place place);
   void reset_peaks(Place place);
   std::size_t trim(std::optional<Place> place);
@@ -144,7 +152,7 @@ class Facade final : private Surroundings {
   const Options first_options_;
   std::atomic<bool> has_direct_callers_{false};
   std::atomic<bool> has_streamless_callers_{false};
-  std::atomic<bool> has_framework_{false};
+  std::atomic<Tenant*> tenant_{nullptr};
   bool abandoned_ = false;
   bool inherited_ = false;  // An unknown pointer may be the parent process's.
 };

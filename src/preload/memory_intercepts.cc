@@ -159,7 +159,7 @@ Status intercepts::cuMemGetInfo_v2(std::size_t* free, std::size_t* total) noexce
       // Programs size their pools from this, so it also keeps within --gpu_memory_limit_mb.
       const Place place = Place::gpu(*device);
       const Account& account = facade().router().account(place);
-      if (facade().has_framework()) {
+      if (facade().tenant() != nullptr) {
         // Servers add the framework's reserved memory to this, and its own limit is not in it.
         *free = std::min(*free, account.ceiling() - account.reserved());
         return status;

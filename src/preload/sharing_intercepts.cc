@@ -118,6 +118,28 @@ std::optional<Range> page_handle_at(Address address) noexcept {
   }
 }
 
+/// `handle`, and the rest of a block or a tensor that runs past its end, in whole host pages.
+Range with_overhang(Range handle) {
+  const std::optional<BlockInfo> last = facade().find(pointer_to(handle.end() - 1));
+  if (!last) return handle;
+  Address end = address_of(last->address) + last->bytes;
+  if (Tenant* tenant = facade().tenant()) {
+    end = std::max(end, tenant->end_of_joined_blocks(last->place, handle.end() - 1));
+  }
+  return {handle.address, round_up(end, tuning::kSmallestDevicePage) - handle.address};
+}
+
+/// What stands for the allocation around a framework's tensor. Libraries register it whole, so it
+/// covers the tensor, as it would with cudaMalloc. It is then no handle's range, and has no handle.
+std::optional<Range> range_in_virtual_memory(Address address) noexcept {
+  try {
+    const std::optional<Range> handle = page_handle_at(address);
+    return handle && facade().tenant() != nullptr ? with_overhang(*handle) : handle;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
 /// MPI's registration caches take an unchanged id to mean an unchanged range and mapping.
 std::uint64_t id_of(Range block, std::uint64_t segment_id) {
   constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
@@ -170,7 +192,7 @@ void narrow_to_block(int attribute, void* value, Address address) {
   if (value == nullptr || !describes_range) return;
   std::optional<Range> block = block_at(address);
   // The attributes may describe the whole reservation, whose start leads to no IPC handle.
-  if (!block && attribute != kAttributeBufferId) block = page_handle_at(address);
+  if (!block && attribute != kAttributeBufferId) block = range_in_virtual_memory(address);
   if (!block) return;
   std::uint64_t answer = 0;
   std::memcpy(&answer, value, sizeof answer);
@@ -199,10 +221,7 @@ Status export_page_handle(IpcHandle* out, Address address, Range handle) {
                          "it is in virtual memory, and its address is not the base that "
                          "cuMemGetAddressRange gives. Run with --use_virtual_memory=false.");
   }
-  if (const std::optional<BlockInfo> last = facade().find(pointer_to(handle.end() - 1))) {
-    handle.bytes = address_of(last->address) + last->bytes - handle.address;
-  }
-  *out = sharing::export_mapped_range(handle);
+  *out = sharing::export_mapped_range(with_overhang(handle));
   return Status::kSuccess;
 }
 
@@ -273,7 +292,9 @@ Status intercepts::cuPointerSetAttribute(const void* value, int attribute,
 // The driver's own allocations have no handle, and a block may span several of Strata's.
 Status intercepts::cuMemRetainAllocationHandle(PagesHandle* out, void* pointer) noexcept {
   return catching([&] {
-    return pooled_blocks().around(address_of(pointer)) && facade().holds(pointer)
+    const bool has_own_range =
+        facade().tenant() != nullptr || pooled_blocks().around(address_of(pointer));
+    return has_own_range && facade().holds(pointer)
                ? Status::kInvalidValue
                : real().cuMemRetainAllocationHandle(out, pointer);
   });

@@ -66,6 +66,14 @@ std::vector<TensorSegment> Tensors::segments(Place place, PoolName pool) {
   return all;
 }
 
+Address Tensors::end_of_joined_blocks(Place place, Address address) {
+  for (const TensorSegment& segment : pools_.segments(place, {})) {
+    const Range range{segment.address, segment.bytes};
+    if (range.contains(address)) return range.end();
+  }
+  return 0;
+}
+
 void Tensors::empty_cache(Place place, PoolName pool) {
   const Account& account = account_of(place);
   settle_captures();

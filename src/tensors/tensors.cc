@@ -22,7 +22,7 @@ Tensors::Tensors(Allocator& allocator, Framework& framework)
       pools_(facade_, framework),
       books_(facade_.router().devices().count() + 1) {
   spare_records_.reserve(tuning::kSpareTensorRecords);
-  facade_.note_framework();
+  facade_.set_tenant(this);
 }
 
 void* Tensors::allocate(std::size_t bytes, TensorStream stream) {

@@ -13,9 +13,12 @@
 
 namespace strata::detail {
 
-class Tensors final : public TensorHeap {
+class Tensors final : public TensorHeap, private Tenant {
  public:
   Tensors(Allocator& allocator, Framework& framework);
+  Tensors(const Tensors&) = delete;
+  Tensors& operator=(const Tensors&) = delete;
+  ~Tensors() override { facade_.set_tenant(nullptr); }
 
   // In tensors.cc.
   void* allocate(std::size_t bytes, TensorStream stream) override;
@@ -78,6 +81,7 @@ class Tensors final : public TensorHeap {
   };
   using Table = std::unordered_map<const void*, Tensor>;
 
+  Address end_of_joined_blocks(Place place, Address address) override;
   static TensorInfo describe(const Tensor& tensor);
   Books& books_of(Place place) { return books_[place == Place::pinned() ? 0 : place.device + 1]; }
   /// Throws Error for a place that has no tensors' books.

@@ -6,6 +6,7 @@
 #include "platform/cuda_driver.h"
 #include "preload/injected.h"
 #include "strata/allocator.h"
+#include "strata/detail/tensor_heap.h"
 #include "strata/resource.h"
 #include "strata/strata.h"
 
@@ -228,6 +229,51 @@ TEST(InjectedRanges, ABlockInVirtualMemoryHasEitherItsOwnRangeOrAHandle) {
     EXPECT_TRUE((Range{start, bytes}.contains(direct)));
     EXPECT_EQ((start | bytes) % (2 * kMiB), 0U);
     EXPECT_OK(cuMemRetainAllocationHandle(&handle, pointer_to(direct)));
+  });
+}
+
+struct QuietFramework : Framework {
+  std::optional<TensorStream> current_stream(int /*device*/) override { return std::nullopt; }
+  bool reuses_within_captures() override { return false; }
+  bool free_spare_tensors() override { return false; }
+  void pool_has_grown(const TensorSegment& /*added*/) override {}
+  void pool_will_shrink(const TensorSegment& /*leaving*/) override {}
+};
+
+TEST(InjectedRanges, ATensorsRangeIsWholePagesThatCoverItAndHasNoHandle) {
+  injected({}, [] {
+    QuietFramework framework;
+    const auto tensors = make_tensor_heap(Allocator::global(), framework);
+    for (const bool in_pool : {false, true}) {
+      if (in_pool) tensors->begin_diverting(Place::gpu(0), {0, 1}, [](auto) { return true; });
+      for (const std::size_t bytes : {std::size_t{100}, 5 * kMiB + 512, 5 * kMiB, 75 * kMiB}) {
+        void* tensor = tensors->allocate(bytes, {});
+        Range range;
+        EXPECT_OK(cuMemGetAddressRange_v2(&range.address, &range.bytes, address_of(tensor)));
+        EXPECT_TRUE(range.contains(address_of(tensor)));
+        EXPECT_GE(range.end(), address_of(tensor) + bytes);
+        EXPECT_EQ((range.address | range.bytes) % (64 * kKiB), 0U);
+        PagesHandle handle = 0;
+        EXPECT_EQ(cuMemRetainAllocationHandle(&handle, tensor), Status::kInvalidValue);
+      }
+    }
+  });
+}
+
+TEST(InjectedRanges, WithAFrameworkTheCacheDoesNotCountAsFreeMemory) {
+  injected({}, [] {
+    QuietFramework framework;
+    const auto tensors = make_tensor_heap(Allocator::global(), framework);
+    Allocator::global().set_limit(Place::gpu(0), kGiB);
+    std::size_t before = 0;
+    std::size_t after = 0;
+    std::size_t total = 0;
+    EXPECT_OK(cuMemGetInfo_v2(&before, &total));
+    tensors->deallocate(tensors->allocate(256 * kMiB, {nullptr, 0, true}));
+    EXPECT_OK(cuCtxSynchronize());
+    EXPECT_OK(cuMemGetInfo_v2(&after, &total));
+    EXPECT_GT(before, kGiB);
+    EXPECT_EQ(after + tensors->usage(Place::gpu(0)).second, before);
   });
 }
 

@@ -183,7 +183,7 @@ void History::look_at_segments(const Context& context) {
 }
 
 void History::note_segment(const TensorSegment& segment, bool is_added, const Context& context) {
-  if (is_added && context != nullptr) {
+  if (is_added && context != nullptr && when_.load() >= RecordContext::ALLOC) {
     segment_contexts_[segment.address] = context;
   } else {
     segment_contexts_.erase(segment_contexts_.lower_bound(segment.address),
