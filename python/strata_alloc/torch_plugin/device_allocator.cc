@@ -270,7 +270,7 @@ class DeviceAllocator final : public HistoryCalls {
 
 }  // namespace
 
-void report_allocation(void* pointer, Context context) {
+void report_allocation(void* pointer, const Context& context) {
   const std::optional<TensorInfo> tensor = heap().find(pointer);
   if (!tensor) return;
   history_of(tensor->place).note_allocation(*tensor, context);

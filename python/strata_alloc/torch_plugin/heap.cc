@@ -78,7 +78,7 @@ extern "C" STRATA_API const char* strata_torch_install() noexcept {
     c10::CachingAllocator::AcceleratorAllocatorConfig::instance();
     caching::CUDAAllocator* allocator = make_device_allocator(*caching::get());
     caching::allocator.store(allocator);
-    c10::SetAllocator(c10::kCUDA, allocator);
+    c10::SetAllocator(c10::kCUDA, allocator, kHighestPriority);
     install_pinned_allocator();
     return nullptr;
   } catch (const std::exception& error) {

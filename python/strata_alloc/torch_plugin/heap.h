@@ -51,6 +51,9 @@ void free_or_warn(Free free) noexcept {
   }
 }
 
+/// PyTorch ignores an allocator whose priority is below its own's, which varies with the release.
+inline constexpr std::uint8_t kHighestPriority = UINT8_MAX;
+
 /// These are never destroyed either.
 caching::CUDAAllocator* make_device_allocator(caching::CUDAAllocator& stock);
 void install_pinned_allocator();

@@ -197,8 +197,8 @@ class PinnedAllocator final : public at::HostAllocator {
 }  // namespace
 
 void install_pinned_allocator() {
-  constexpr std::uint8_t kAboveStock = 1;
-  at::setHostAllocator(c10::kCUDA, new PinnedAllocator, kAboveStock);
+  static auto* const allocator = new PinnedAllocator;
+  at::setHostAllocator(c10::kCUDA, allocator, kHighestPriority);
 }
 
 }  // namespace strata::pytorch

@@ -7,7 +7,7 @@ namespace strata::pytorch {
 
 /// The deleter of every device tensor. The next two tell PyTorch's tools, and the last also frees.
 void delete_tensor(void* pointer);
-void report_allocation(void* pointer, std::shared_ptr<c10::GatheredContext> context);
+void report_allocation(void* pointer, const std::shared_ptr<c10::GatheredContext>& context);
 bool free_tensor(void* pointer);
 
 class PoolCalls : public caching::CUDAAllocator {
