@@ -29,6 +29,7 @@ core_sources += files(
   'stream_safe/frees/deferred_frees.cc',
   'stream_safe/frees/recorded_uses.cc',
   'stream_safe/frees/reuse_rules.cc',
+  'stream_safe/guest_work.cc',
   'stream_safe/heaps/block_owner.cc',
   'stream_safe/heaps/collector.cc',
   'stream_safe/heaps/heap_search.cc',

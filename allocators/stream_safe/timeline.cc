@@ -13,6 +13,7 @@ Timeline::Timeline(Kind kind, std::shared_ptr<Context> context)
 
 Timeline::~Timeline() {
   if (kind_ != Kind::kStream || !context_->alive()) return;
+  guests_.destroy_events(context_->driver());
   for (const Fence& fence : fences_) {
     if (fence.event != nullptr) context_->driver().destroy_event(fence.event);
   }
@@ -147,7 +148,7 @@ Epoch Timeline::poll() {
     const Status status = context_->driver().query_event(fence.event);
     if (status == Status::kNotReady) return false;
     check(status, "Checking a stream's progress");
-    finish(fence.epoch);
+    finish(guests_.finished_up_to(context_->driver(), fence.epoch));
     return true;
   };
   // One query settles the common case, in which the stream has caught up.
@@ -163,12 +164,16 @@ void Timeline::order_before(StreamHandle waiter, Epoch epoch) {
   std::size_t next = 0;
   while (next + 1 < count && pending[next].epoch < epoch) ++next;
   STRATA_ASSERT(pending[next].epoch >= epoch);
-  check(context_->driver().wait_for_event(waiter, pending[next].event),
-        "Ordering one stream behind another");
+  std::vector<EventHandle> events = guests_.events_up_to(epoch);
+  events.push_back(pending[next].event);
+  for (EventHandle event : events) {
+    check(context_->driver().wait_for_event(waiter, event), "Ordering one stream behind another");
+  }
 }
 
 // The fence is claimed meanwhile, so that nobody records it again for a later epoch.
 bool Timeline::order_before_at_most(StreamHandle waiter, Epoch epoch, Epoch latest) {
+  if (epoch > finished() && !guests_.events_up_to(epoch).empty()) return false;
   BiasedLock::Guard guard(lock_);
   if (epoch <= finished()) return true;
   const auto fence = std::find_if(fences_.begin(), fences_.end(), [&](const Fence& each) {
@@ -190,6 +195,11 @@ void Timeline::finish(Epoch epoch) noexcept {
   Epoch known = finished_.load();
   while (known < epoch && !finished_.compare_exchange_weak(known, epoch)) {
   }
+}
+
+void Timeline::finish_own_work(Epoch epoch) {
+  const RelaxedCapture relaxed(context_->driver());
+  finish(guests_.finished_up_to(context_->driver(), epoch));
 }
 
 void Timeline::register_handle(StreamHandle stream) {

@@ -16,11 +16,9 @@
 
 #include "allocators/best_fit/best_fit.h"
 #include "allocators/biased_lock.h"
-#include "platform/context.h"
+#include "allocators/stream_safe/guest_work.h"
 
 namespace strata::detail {
-
-using Epoch = std::uint64_t;
 
 class Timeline final : public Progress {
  public:
@@ -58,6 +56,12 @@ class Timeline final : public Progress {
   /// A null `stream` stands for all the context's work, and that fence invalidates any capture.
   void fence(StreamHandle stream) noexcept;
 
+  /// Makes the open epoch wait for what `guest`, a stream of the same context, has now. False if
+  /// that stream cannot be fenced.
+  bool add_guest(StreamHandle guest) {
+    return kind_ == Kind::kStream && guests_.add(*context_, guest, open_);
+  }
+
   /// Makes sure that a fence covers `epoch`. If that is not possible now, asks for one and returns
   /// false.
   bool cover(Epoch epoch);
@@ -74,6 +78,8 @@ class Timeline final : public Progress {
   /// For waits that bypass fences: close() before the wait, and finish() its result after.
   Epoch close() { return open_.fetch_add(1); }
   void finish(Epoch epoch) noexcept;
+  /// The same after a wait for this stream alone, which says nothing of its guests.
+  void finish_own_work(Epoch epoch);
 
   /// Allows fences on demand, until as many calls of unregister(). That fences the stream, and no
   /// thread uses the handle after the last one has returned.
@@ -91,7 +97,7 @@ class Timeline final : public Progress {
 
  private:
   /// An event is only ever recorded again for a later epoch. So a copy of this stays true: if the
-  /// event is complete, the copy's epoch is finished.
+  /// event is complete, so is the stream's own work in the copy's epoch.
   struct Fence {
     EventHandle event = nullptr;  // Created at first use and kept.
     Epoch epoch = 0;
@@ -120,6 +126,7 @@ class Timeline final : public Progress {
   std::atomic<int> handle_users_{0};
   int captures_ = 0;
   Epoch epoch_at_capture_ = 0;
+  GuestWork guests_;
 };
 
 /// A point that some memory must not be reused before.

@@ -53,6 +53,13 @@ Wait Homes::fence(const Home& home) {
   return wait;
 }
 
+bool Homes::add_guest(const Home& home, const Home& guest) {
+  const HomeScope scope = scope_for(guest);
+  Route route;
+  facade_.router().route_stream(route, home.place, home.ref());
+  return route.caller.stream->timeline()->add_guest(guest.ref().handle());
+}
+
 bool Homes::is_capturing(StreamHandle stream) const {
   CaptureStatus status = CaptureStatus::kNone;
   if (stream != nullptr && stream != legacy_stream()) driver_.capture_status(stream, &status);

@@ -67,6 +67,8 @@ class Homes {
 
   /// All the work that the stream has now. A fence follows it unless the stream is capturing.
   Wait fence(const Home& home);
+  /// See Timeline::add_guest().
+  bool add_guest(const Home& home, const Home& guest);
   [[nodiscard]] bool is_capturing(StreamHandle stream) const;
   /// Its id is 0 unless the stream is in a capture that is still valid.
   [[nodiscard]] CaptureInfo capture_of(const Home& home) const;

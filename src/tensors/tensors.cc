@@ -227,7 +227,14 @@ void Tensors::release_to_heap(const Tensor& tensor) {
   };
   bool has_all_uses = true;
   try {
-    if (tensor.reader != nullptr) record(*tensor.reader);
+    // A guest leaves the memory to its home at once, which is worth an event for a large tensor.
+    // But a fill would touch the memory before the program has ordered anything.
+    const bool may_be_guest = tensor.bytes > kLargestSmallTensor && tensor.home_lasts &&
+                              tensor.uses.empty() && facade_.settings().allow_fast_paths();
+    if (tensor.reader != nullptr &&
+        !(may_be_guest && homes_.add_guest(*tensor.home, *tensor.reader))) {
+      record(*tensor.reader);
+    }
     for (const Home* user : tensor.uses) record(*user);
   } catch (const Error&) {
     has_all_uses = false;  // CUDA has failed or shut down, or the stream is gone.

@@ -38,7 +38,7 @@ def reduce_in_registered_pool(store: str) -> None:
     for tensor in tensors:
         world.all_reduce(tensor)
         assert tensor.min().item() == 1
-    assert torch.cuda.memory_reserved() >= torch.cuda.memory_allocated() > 68 << 20
+    assert torch.cuda.memory_reserved() >= torch.cuda.memory_allocated() >= 68 << 20
     backend.deregister_mem_pool(pool)  # It fails for a segment that was never registered.
     del tensors, tensor, pool
     world.destroy_process_group()

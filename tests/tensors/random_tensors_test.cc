@@ -51,13 +51,18 @@ class RandomTensors : public TensorTest {
   void check_and_free(const Written& tensor, TensorStream reader, TensorStream freeing) {
     rig().wait(handle_of(reader), handle_of(tensor.home));
     rig().verify(handle_of(reader), tensor.pointer, tensor.bytes, tensor.seed);
-    heap().record_use(tensor.pointer, reader);
+    // A reader that is current need not be recorded, if the home waits for it before its next use.
+    const bool is_recorded = !is_alone_ || !reader.lasts || reader.handle != freeing.handle ||
+                             heap().find(tensor.pointer).value().pool != PoolName{};
+    if (is_recorded) heap().record_use(tensor.pointer, reader);
     free_on(freeing, tensor.pointer);
+    if (!is_recorded) rig().wait(handle_of(tensor.home), handle_of(reader));
   }
 
   void run_programs(int threads) {
     const std::vector streams{own_stream(), own_stream(), external_stream(), kDefaultStream};
     heap();
+    is_alone_ = threads == 1;
     run_on_threads(threads, [&](int thread) {
       rig().use_device(0);
       run_program(thread, streams);
@@ -66,8 +71,13 @@ class RandomTensors : public TensorTest {
     heap().empty_cache(kGpu, {});
     EXPECT_EQ(stats().reserved_bytes + announced, 0U);
   }
+
+ private:
+  bool is_alone_ = false;
 };
 STRATA_ON_SIM_AND_GPU(RandomTensors, tensor_variants());
+
+TEST_P(RandomTensors, KeepTheirData) { run_programs(1); }
 
 TEST_P(RandomTensors, KeepTheirDataOnThreeThreads) { run_programs(3); }
 

@@ -49,13 +49,38 @@ TEST_P(Tensors, ARecordedStreamKeepsTheMemoryUntilItHasFinishedAndNoLonger) {
   }
 }
 
-TEST_P(Tensors, TheStreamThatIsCurrentAtTheFreeCountsAsRecorded) {
+TEST_P(Tensors, OtherStreamsWaitForTheOneThatIsCurrentAtTheFreeButItsOwnDoesNot) {
+  const TensorStream other = own_stream();
+  for (const auto& [home, reader] :
+       {std::pair(own_stream(), kDefaultStream), std::pair(kDefaultStream, own_stream())}) {
+    void* tensor = heap().allocate(8 * kMiB, home);
+    const HoldId hold = rig().hold(handle_of(reader));
+    free_on(reader, tensor);
+    EXPECT_EQ(heap().allocate(8 * kMiB, home), tensor);
+    free_on(home, tensor);
+    rig().sync(handle_of(home));
+    void* elsewhere = heap().allocate(8 * kMiB, other);
+    EXPECT_NE(elsewhere, tensor);
+    rig().release(hold);
+    free_on(other, elsewhere);
+    heap().empty_cache(kGpu, {});
+  }
+}
+
+TEST_P(Tensors, InAShortageAnotherStreamIsOrderedBehindTheOneThatWasCurrent) {
+  allocator().set_limit(kGpu, 64 * kMiB);
   const TensorStream home = own_stream();
   const TensorStream reader = own_stream();
-  void* tensor = heap().allocate(8 * kMiB, home);
-  rig().hold(reader.handle);
+  const TensorStream other = own_stream();
+  void* tensor = heap().allocate(48 * kMiB, home);
+  rig().write(home.handle, tensor, 48 * kMiB, 1);
+  rig().sync(home.handle);
+  rig().release_soon(rig().hold(reader.handle));
+  rig().verify(reader.handle, tensor, 48 * kMiB, 1);
   free_on(reader, tensor);
-  EXPECT_NE(heap().allocate(8 * kMiB, home), tensor);
+  rig().write(other.handle, heap().allocate(48 * kMiB, other), 48 * kMiB, 2);
+  rig().sync(other.handle);
+  EXPECT_TRUE(rig().is_idle(reader.handle));
 }
 
 TEST_P(Tensors, MayOutliveAnExternalStreamWhoseHandleIsGivenOutAgain) {

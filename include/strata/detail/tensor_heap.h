@@ -118,8 +118,9 @@ class TensorHeap {
   virtual void* allocate_pinned(std::size_t bytes) = 0;
   /// False unless a private pool has that memory free for the stream.
   virtual bool allocate_at(void* address, std::size_t bytes, TensorStream stream) = 0;
-  /// The memory is not reused before the tensor's own stream, the current one and the recorded ones
-  /// have finished the work that they have now. A pinned tensor has only recorded ones.
+  /// The tensor's own stream may reuse the memory once the recorded ones have finished the work
+  /// that they have now. Others wait for it and the current stream too. A pinned tensor has
+  /// neither.
   virtual bool deallocate(void* pointer) = 0;
   /// The stream must exist until the tensor is freed.
   virtual bool record_use(void* pointer, TensorStream stream) = 0;

@@ -52,7 +52,7 @@ class Awaited {
   }
   void finish() {
     for (const auto& [stream, epoch] : streams_) {
-      stream->timeline()->finish(epoch);
+      stream->timeline()->finish_own_work(epoch);
       stream->note_fence();
     }
   }
