@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +18,8 @@ from .contenders import ALL, CUPY, EXPANDABLE, FILL, STRATA, TIGHT, TORCH, USUAL
 from .figures import Figures, Settings
 
 Comparison = Callable[[Sequence[Contender], Settings, Figures], None]
+
+_BUILT_COMMAND = Path(__file__).resolve().parents[2] / "build/strata"
 
 # These all hold a model at once, and a sixth copy of GPT-2's training would not fit in 80 GB.
 _TRAINERS = (TORCH, EXPANDABLE, STRATA, TIGHT, FILL)
@@ -44,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--workload", action="append", choices=WORKLOADS, help="default: all")
     add("--contender", action="append", choices=[each.name for each in ALL], help="default: all")
     add("--rounds", type=int, default=5, help="timed rounds of each workload")
-    add("--processes", type=int, default=8, help="of each contender, for eager and cupy_empty")
+    add("--processes", type=int, default=12, help="of each contender, for eager and cupy_empty")
     add("--limit-mb", type=int, default=8192, help="for the largest batch; 0 skips that search")
     add("--timeout", type=float, default=600, help="seconds that one request of a process may take")
     add("--strata", help="the command for strata_run; default: the one on PATH, or build/strata")
@@ -57,12 +58,6 @@ def parse_arguments() -> argparse.Namespace:
     if not 0 < arguments.timeout <= 86400:
         parser.error("--timeout must be more than 0 and at most 86400")
     return arguments
-
-
-def find_strata(given: str | None) -> str:
-    """As an absolute path, since the processes start in another folder."""
-    built = Path(__file__).resolve().parents[2] / "build/strata"
-    return os.path.abspath(shutil.which(given or "strata") or given or built)
 
 
 def describe_machine() -> str:
@@ -84,7 +79,7 @@ def main() -> int:
         processes=arguments.processes,
         limit_mb=arguments.limit_mb,
         timeout=arguments.timeout,
-        strata=find_strata(arguments.strata),
+        strata=arguments.strata or shutil.which("strata") or str(_BUILT_COMMAND),
     )
     print(describe_machine(), flush=True)
     started, figures, status = time.monotonic(), Figures(), 0

@@ -10,6 +10,8 @@ from .processes import start
 
 PERCENT = 85
 SHAPES = {"one tensor": 1, "48 tensors": 48}
+# An allocation soon after another's release was up to 0.3 s slower on an H200.
+SETTLING_SECONDS = 0.75
 
 
 class Cache:
@@ -22,6 +24,7 @@ class Cache:
         """Until the GPU has written the end of each tensor, so that deferred work counts too."""
         torch = self.torch
         size = torch.cuda.get_device_properties(0).total_memory * PERCENT // 100 // count
+        time.sleep(SETTLING_SECONDS)
         started = time.perf_counter()
         tensors = [torch.empty(size, dtype=torch.uint8, device="cuda") for _ in range(count)]
         for index in range(count):

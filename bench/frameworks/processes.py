@@ -30,6 +30,8 @@ class Process:
         self.name = contender.name
         variables = {k: v for k, v in os.environ.items() if k not in _ALLOCATOR_SETTINGS}
         variables.update(contender.variables, OMP_NUM_THREADS="1")
+        folders = [str(Path(__file__).resolve().parent.parent), variables.get("PYTHONPATH")]
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         self.pipe, theirs = connection.Pipe()
         command = [sys.executable, "-m", "frameworks.serve", str(theirs.fileno())]
         if contender.strata == "run":
@@ -39,7 +41,6 @@ class Process:
                 self.child = subprocess.Popen(
                     command,
                     env=variables,
-                    cwd=Path(__file__).resolve().parent.parent,
                     stdout=sys.__stderr__,  # The tables are the only output.
                     pass_fds=[theirs.fileno()],
                 )
