@@ -21,7 +21,7 @@ from ._library import PACKAGE, Error, library
 OLDEST_TORCH = (2, 11)
 NEWEST_TESTED_TORCH = (2, 16)
 SOURCES = PACKAGE / "torch_plugin"
-FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-shared", "-fvisibility=hidden"]
+FLAGS = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fno-plt", "-shared", "-fvisibility=hidden"]
 
 
 @dataclass(frozen=True)

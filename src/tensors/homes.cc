@@ -22,6 +22,10 @@ Home& Homes::look_up(TensorStream stream) {
     const bool is_legacy = stream.handle == nullptr || stream.handle == legacy_stream();
     std::unique_ptr<Home> fresh(new Home{Place::gpu(stream.device), devices.account(stream.device),
                                          devices.on(stream.device), stream.handle, is_legacy});
+    if (is_legacy) {
+      const ContextScope scope(driver_, fresh->stacks->context().handle());
+      fresh->legacy = devices.streams().resolve(legacy_stream()).stream;
+    }
     known = homes_.emplace(std::pair(stream.device, stream.handle), std::move(fresh)).first;
   }
   Home& home = *known->second;

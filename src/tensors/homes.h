@@ -21,6 +21,8 @@ struct Home {
   StreamHandle handle = nullptr;            ///< As the framework gives it.
   std::atomic<bool> lasts{true};
   std::atomic<Registration*> registration{nullptr};
+  StreamHold
+      legacy{};  ///< Of the legacy stream, if that is the stream, in the context of `stacks`.
 
   [[nodiscard]] bool is_pinned() const { return stacks == nullptr; }
   [[nodiscard]] bool is(TensorStream stream) const {
@@ -58,6 +60,15 @@ class Homes {
       latest = &look_up(stream);
     }
     return *latest;
+  }
+  /// Null unless the home is the legacy stream, and a call on that may take the fast path. This
+  /// spares asking for the context's id, since no framework survives a reset.
+  StreamState* legacy_state(const Home& home) const {
+    ContextHandle current = nullptr;
+    const bool is_quick = home.legacy != nullptr && facade_.settings().allow_fast_paths() &&
+                          driver_.current_context(&current) == Status::kSuccess &&
+                          current == home.stacks->context().handle();
+    return is_quick ? home.legacy.get() : nullptr;
   }
   Home& pinned() { return pinned_; }
   HomeScope scope_for(const Home& home) const { return {home, has_siblings_}; }

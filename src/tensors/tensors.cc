@@ -54,6 +54,11 @@ void Tensors::obtain(Tensor& tensor) {
   if (home.is_pinned()) return obtain_pinned(tensor);
   tensor.home_lasts = home.lasts.load(std::memory_order_relaxed);
   if (!tensor.home_lasts) tensor.home_identity = homes_.identity_of(home).value_or(0);
+  if (StreamState* legacy = homes_.legacy_state(home)) {
+    tensor.pointer =
+        legacy->pool.try_allocate(tensor.bytes, *legacy, legacy_stream(), this_thread());
+    if (tensor.pointer != nullptr) return;
+  }
   const std::size_t before = home.account.reserved();
   tensor.pointer = allocator_.allocate(home.place, tensor.bytes, home.ref());
   if (home.account.reserved() > before) [[unlikely]] {
@@ -193,6 +198,12 @@ bool Tensors::deallocate(void* pointer) {
     if (current && current->lasts && !tensor.home->is(*current)) {
       tensor.reader = &homes_.of(*current);
     }
+  }
+  const bool is_plain = tensor.pool == nullptr && tensor.reader == nullptr && tensor.uses.empty() &&
+                        !homes_.any_capture();
+  if (StreamState* legacy = is_plain ? homes_.legacy_state(*tensor.home) : nullptr) {
+    if (legacy->pool.try_free(address_of(pointer), *legacy, legacy_stream(), this_thread()))
+      return true;
   }
   release(tensor);
   return true;
