@@ -6,7 +6,8 @@ import re
 import warnings
 from typing import Any
 
-_HONOURED = {"per_process_memory_fraction", "graph_capture_record_stream_reuse"}
+_FRACTION = "per_process_memory_fraction"
+_HONOURED = {_FRACTION, "throw_on_cudamalloc_oom", "graph_capture_record_stream_reuse"}
 _REGISTER_ALL = (
     "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK",
     "NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK",
@@ -66,6 +67,10 @@ def adapt(torch: Any) -> list[str]:
     @functools.wraps(apply)
     def apply_and_warn(text: str) -> None:
         apply(text)
+        # Until CUDA starts there is no need, since the plug-in reads the fraction then.
+        if (fraction := _parse(text).get(_FRACTION)) and torch.cuda.is_initialized():
+            for device in range(torch.cuda.device_count()):
+                torch.cuda.set_per_process_memory_fraction(float(fraction), device)
         for caveat in _ignored(text):
             warnings.warn(caveat, stacklevel=2)
 

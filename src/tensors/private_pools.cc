@@ -57,6 +57,12 @@ bool awaits_fence(const PrivatePool& pool, Range range) {
   });
 }
 
+/// Under injection a source's cudaMalloc is Strata's, and has been charged already.
+bool is_charged_by_heap(Facade& facade, const void* segment, const Account& account) {
+  const Pool* holder = facade.router().holder_of(address_of(segment)).pool;
+  return holder != nullptr && &holder->account() == &account;
+}
+
 }  // namespace
 
 PrivatePool& PrivatePools::named(Place place, PoolName name) {
@@ -206,8 +212,8 @@ Address PrivatePools::from_source(SegmentSource& source, std::size_t bytes, cons
       home.account.refund(bytes);
       throw;
     }
-    // Under injection the source's cudaMalloc is Strata's, and has been charged already.
-    if (segment == nullptr || facade_.holds(segment)) home.account.refund(bytes);
+    if (segment == nullptr || is_charged_by_heap(facade_, segment, home.account))
+      home.account.refund(bytes);
     if (segment == nullptr) continue;
     home.account.count_growth();
     return address_of(segment);
@@ -301,10 +307,11 @@ void PrivatePools::release_segment(SegmentSource* source, const TensorSegment& s
   Devices& devices = facade_.router().devices();
   const std::shared_ptr<ContextStacks> stacks = devices.on(segment.place.device);
   stacks->context().try_synchronize();
-  const bool was_charged = !facade_.holds(pointer);
+  Account& account = devices.account(segment.place.device);
+  const bool was_charged = !is_charged_by_heap(facade_, pointer, account);
   const ContextScope scope(stacks->context());
   source->release(pointer);
-  if (was_charged) devices.account(segment.place.device).refund(segment.bytes);
+  if (was_charged) account.refund(segment.bytes);
 }
 
 std::vector<TensorSegment> PrivatePools::segments(Place place, PoolName only) {

@@ -277,5 +277,32 @@ TEST(InjectedRanges, WithAFrameworkTheCacheDoesNotCountAsFreeMemory) {
   });
 }
 
+TEST(InjectedRanges, APoolsOwnAllocatorIsCountedOnceWhateverItCalls) {
+  struct Source : SegmentSource {
+    Address (*allocate)(std::size_t) = nullptr;
+    void* acquire(std::size_t bytes, StreamHandle /*stream*/) override {
+      return pointer_to(allocate(bytes));
+    }
+    void release(void* segment) override { EXPECT_OK(cuMemFree_v2(address_of(segment))); }
+  };
+  injected({}, [] {
+    QuietFramework framework;
+    const auto tensors = make_tensor_heap(Allocator::global(), framework);
+    const Place gpu = Place::gpu(0);
+    const auto source = std::make_shared<Source>();
+    for (const auto allocate : {device_block, managed_block}) {
+      source->allocate = allocate;
+      tensors->retain_pool(gpu, {0, 1}, source);
+      tensors->begin_diverting(gpu, {0, 1}, [](auto) { return true; });
+      tensors->deallocate(tensors->allocate(40 * kMiB, {}));
+      tensors->end_diverting(gpu, {0, 1});
+      EXPECT_EQ(tensors->usage(gpu).second, 40 * kMiB);
+      for (int user = 0; user < 2; ++user) tensors->release_pool(gpu, {0, 1});
+      tensors->empty_cache(gpu, {});
+      EXPECT_EQ(tensors->usage(gpu).second, 0U);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace strata::detail

@@ -203,6 +203,12 @@ class Limits(TorchTest):
         torch.cuda.set_per_process_memory_fraction(1.0)
         self.assert_all(byte_tensor(400 * MIB, 4), 4)
 
+    def test_a_fraction_among_the_settings_holds_at_run_time(self) -> None:
+        apply = torch._C._accelerator_setAllocatorSettings
+        self.addCleanup(apply, "per_process_memory_fraction:1.0")
+        apply("per_process_memory_fraction:0.01")
+        self.assertRaises(torch.OutOfMemoryError, byte_tensor, torch.cuda.mem_get_info()[1] // 50)
+
     def test_a_tensor_that_grows_among_kept_ones_needs_little_more_than_is_live(self) -> None:
         cuda = torch.cuda
         cuda.empty_cache()

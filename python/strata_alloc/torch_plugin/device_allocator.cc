@@ -150,8 +150,15 @@ class DeviceAllocator final : public HistoryCalls {
     observers_.push_back(std::move(observer));
   }
 #if STRATA_TORCH_FROM(2, 12)
-  // These hear only of requests that are refused untried, and Strata tries them all.
-  void attachOomRejectionObserver(caching::OomRejectionObserver /*observer*/) override {}
+  void attachOomRejectionObserver(caching::OomRejectionObserver observer) override {
+    const std::lock_guard lock(mutex_);
+    rejection_observers_.push_back(std::move(observer));
+  }
+  caching::DeviceStats getDeviceStats(c10::DeviceIndex device) override {
+    caching::DeviceStats stats = HistoryCalls::getDeviceStats(device);
+    if (is_rejection(device)) stats.num_oom_rejections = stats.num_ooms;
+    return stats;
+  }
 #endif
 
   // Other devices and processes.
@@ -210,6 +217,15 @@ class DeviceAllocator final : public HistoryCalls {
     return static_cast<std::size_t>(getMemoryFraction(device) * static_cast<double>(total));
   }
 
+  /// With this setting, PyTorch reports a failure under a fraction as a rejection.
+  bool is_rejection([[maybe_unused]] c10::DeviceIndex device) {
+#if STRATA_TORCH_FROM(2, 12)
+    return caching::CUDAAllocatorConfig::throw_on_cudamalloc_oom() && getMemoryFraction(device) < 1;
+#else
+    return false;
+#endif
+  }
+
   void* obtain(std::size_t bytes, detail::TensorStream stream) {
     if (bytes == 0) return nullptr;
     thread_local bool is_first = true;
@@ -247,8 +263,12 @@ class DeviceAllocator final : public HistoryCalls {
                                      {c10::kCUDA, device});
     std::unique_lock lock(mutex_);
     const std::vector<caching::OutOfMemoryObserver> observers = observers_;
+    const std::vector<caching::OutOfMemoryObserver> rejection_observers = rejection_observers_;
     lock.unlock();
     for (const auto& observer : observers) observer(device, bytes, limit_of(device, total), free);
+    if (is_rejection(device)) {
+      for (const auto& observer : rejection_observers) observer(device, bytes, reserved, total);
+    }
 
     // Training libraries recognise the error by these words.
     const bool is_absurd = bytes >= std::size_t{1} << 60;
@@ -266,6 +286,7 @@ class DeviceAllocator final : public HistoryCalls {
   std::mutex mutex_;
   std::vector<double> fractions_;
   std::vector<caching::OutOfMemoryObserver> observers_;
+  std::vector<caching::OutOfMemoryObserver> rejection_observers_;
 };
 
 }  // namespace
