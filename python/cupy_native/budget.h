@@ -26,15 +26,26 @@ class Budget {
   void set_limit(std::size_t limit, std::size_t elsewhere) {
     room_ = limit == 0 ? SIZE_MAX : (limit > elsewhere ? limit - elsewhere : 0);
     limit_ = limit;
+    until_watch_ = 0;
   }
 
-  /// True for the first request, and then once for each MiB. It paces the checks that would cost
-  /// too much on every small array, so a count that two threads spoil does no harm.
+  /// True for the first request, and then once for each MiB. It paces the reading of CuPy's limit,
+  /// which would cost too much on every small array.
   bool review_is_due(std::size_t bytes) {
-    const std::size_t left = until_review_.load(std::memory_order_relaxed);
-    const bool due = rounded(bytes) >= left;
-    until_review_.store(due ? kReviewBytes : left - rounded(bytes), std::memory_order_relaxed);
+    const bool due = runs_out(until_review_, rounded(bytes));
+    if (due) until_review_.store(kReviewBytes, std::memory_order_relaxed);
     return due;
+  }
+
+  /// Whether this request, with those since note_reserved(), may grow the heap past the cap.
+  bool growth_may_matter(std::size_t bytes) {
+    return limit_ != 0 && runs_out(until_watch_, rounded(bytes));
+  }
+
+  /// Only half of the room is trusted, since the heap can grow by more than was asked for.
+  void note_reserved(std::size_t reserved) {
+    const std::size_t room = room_;
+    until_watch_.store(room > reserved ? (room - reserved) / 2 : 0, std::memory_order_relaxed);
   }
 
   [[nodiscard]] std::size_t used() const { return used_; }
@@ -48,10 +59,18 @@ class Budget {
     return bytes > SIZE_MAX - kUnit ? SIZE_MAX : (bytes + kUnit - 1) / kUnit * kUnit;
   }
 
+  /// It only paces checks, so a count that two threads spoil does no harm.
+  static bool runs_out(std::atomic<std::size_t>& countdown, std::size_t bytes) {
+    const std::size_t left = countdown.load(std::memory_order_relaxed);
+    countdown.store(bytes >= left ? 0 : left - bytes, std::memory_order_relaxed);
+    return bytes >= left;
+  }
+
   std::atomic<std::size_t> used_{0};
   std::atomic<std::size_t> room_{SIZE_MAX};
   std::atomic<std::size_t> limit_{0};
   std::atomic<std::size_t> until_review_{0};
+  std::atomic<std::size_t> until_watch_{0};
 };
 
 }  // namespace strata::cupy

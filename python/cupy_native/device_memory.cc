@@ -135,17 +135,20 @@ std::uint64_t reserved_on(int device) {
 /// Null with no exception set means that Python must take over. `status` is then Strata's, or 0.
 PyObject* try_allocate(Block& block, int& status) {
   Budget& budget = budget_of(block.device);
-  const bool review = budget.review_is_due(block.bytes);
-  if (review && take_number(PyObject_CallNoArgs(bound.stated_limit)) != budget.limit()) {
+  if (budget.review_is_due(block.bytes) &&
+      take_number(PyObject_CallNoArgs(bound.stated_limit)) != budget.limit()) {
     return nullptr;
   }
   if (!budget.charge(block.bytes)) return nullptr;
 
-  const bool watch_growth = review && budget.limit() != 0;
+  const bool watch_growth = budget.growth_may_matter(block.bytes);
   const bool grew = without_gil([&] {
     const std::uint64_t before = watch_growth ? reserved_on(block.device) : 0;
     status = strata_malloc_async(&block.address, block.bytes, block.origin.handle);
-    return watch_growth && reserved_on(block.device) > before;
+    if (!watch_growth) return false;
+    const std::uint64_t after = reserved_on(block.device);
+    budget.note_reserved(after);
+    return after > before;
   });
   if (status != 0) {
     budget.refund(block.bytes);

@@ -77,6 +77,35 @@ class Cap(unittest.TestCase):
         """
         self.assertEqual(run_installed(code, **CAPPED), "True\n" * 6)
 
+    def test_the_cache_of_small_arrays_stays_within_it(self) -> None:
+        code = """
+            def peak_with(size):
+                peak = 0
+                for stream in [Stream() for _ in range(6)]:
+                    with stream:
+                        blocks = [cuda.alloc(size) for _ in range(48 * MIB // size)]
+                        threading.Timer(0.3, stream.hold()).start()
+                        peak = max(peak, strata_alloc.stats().reserved_bytes)
+                        del blocks
+                return peak
+            print(max(peak_with(256 << 10), peak_with(300 << 10)) // MIB)
+        """
+        self.assertLessEqual(int(run_installed(code, **CAPPED)), 64)
+
+    def test_a_lower_one_reaches_the_cache(self) -> None:
+        output = run_installed("""
+            pool().set_limit(1024 * MIB)
+            cuda.alloc(1)
+            with Stream() as busy:
+                block = cuda.alloc(48 * MIB)
+                threading.Timer(0.3, busy.hold()).start()
+                del block
+            pool().set_limit(64 * MIB)
+            block = cuda.alloc(48 * MIB)
+            print(strata_alloc.stats().reserved_bytes // MIB)
+        """)
+        self.assertLessEqual(int(output), 64)
+
     def test_it_neither_counts_nor_binds_the_heaps_other_users(self) -> None:
         code = """
             kept = cuda.alloc(32 * MIB)
