@@ -42,6 +42,10 @@ def enable() -> None:
 
     @functools.wraps(share)
     def share_cuda(storage: Any) -> tuple[Any, ...]:
+        if hasattr(storage, "_strata_import"):  # PyTorch would say only "invalid device pointer".
+            raise RuntimeError(
+                "A CUDA tensor that was received from another process cannot be sent on. Clone it."
+            )
         device, handle, *rest = share(storage)
         return device, _SentHandle(handle) if _names_virtual_memory(handle) else handle, *rest
 
@@ -58,6 +62,7 @@ def receive_handle(handle: bytes) -> bytes:
 def _prepare_receiver() -> None:
     import torch
 
+    enable()
     own_way = torch.UntypedStorage._new_shared_cuda
 
     def new_shared_cuda(device: int, handle: bytes, *rest: Any) -> Any:

@@ -7,6 +7,7 @@ neither process calls install().
 import contextlib
 import gc
 import sys
+import unittest
 from collections.abc import Callable, Iterator
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -99,6 +100,8 @@ def serve_pipe(pipe: Any) -> None:
     first, second = pipe.recv(), pipe.recv()
     assert first.untyped_storage()._cdata == second.untyped_storage()._cdata
     view = first[:]
+    with unittest.TestCase().assertRaisesRegex(RuntimeError, "received from another process"):
+        ForkingPickler.dumps(view)
     del first, second
     gc.collect()
     pipe.send("holding")
