@@ -73,6 +73,13 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
+def library_file() -> Path:
+    """Where the process's libstrata was loaded from."""
+    found = (ctypes.c_char_p * 4)()  # Dl_info, which starts with the file's name.
+    ctypes.CDLL("libdl.so.2").dladdr(library().strata_trim, found)
+    return Path(os.fsdecode(found[0] or b"")).absolute()
+
+
 def check(status: int) -> None:
     """Raises the calling thread's latest failure unless `status` is 0."""
     if status != 0:

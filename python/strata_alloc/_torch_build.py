@@ -1,7 +1,6 @@
 """Compiles torch_plugin/ against one build of PyTorch, once."""
 
 import contextlib
-import ctypes
 import errno
 import fcntl
 import hashlib
@@ -16,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import _build_failure
-from ._library import PACKAGE, Error, library
+from ._library import PACKAGE, Error, library_file
 
 OLDEST_TORCH = (2, 11)
 NEWEST_TESTED_TORCH = (2, 16)
@@ -48,15 +47,6 @@ def cache_folder() -> Path:
 def _strata_include() -> Path:
     installed = PACKAGE / "include"
     return installed if installed.is_dir() else PACKAGE.parent.parent / "include"  # A checkout.
-
-
-def _library_file() -> str:
-    class Origin(ctypes.Structure):  # Dl_info
-        _fields_ = (("file", ctypes.c_char_p), ("rest", ctypes.c_void_p * 3))
-
-    origin = Origin()
-    ctypes.CDLL("libdl.so.2").dladdr(library().strata_trim, ctypes.byref(origin))
-    return os.path.abspath(os.fsdecode(origin.file))
 
 
 def _cuda_include_candidates(target: Target) -> Iterator[Path]:
@@ -121,7 +111,7 @@ def _command(target: Target) -> list[str]:
     # This one holds the pinned allocator. A folder with only c10 is enough to try the build.
     libraries += (target.folder / "lib").glob("libtorch_cpu.so")
     flags = [*FLAGS, *_include_flags(target), "-x", "c++", "-", "-x", "none"]
-    return [*_compiler(), *flags, _library_file(), *map(str, libraries), "-ldl"]
+    return [*_compiler(), *flags, str(library_file()), *map(str, libraries), "-ldl"]
 
 
 def _compile(command: list[str], plugin: Path) -> subprocess.CompletedProcess[bytes]:
@@ -140,6 +130,11 @@ def _compile(command: list[str], plugin: Path) -> subprocess.CompletedProcess[by
             cwd=SOURCES,  # It is searched for those sources first, so it must not be the user's.
             check=False,
         )
+    except OSError as error:
+        raise Error(
+            f"Cannot run {command[0]}: {error.strerror}. Install g++, or set CXX."
+        ) from None
+    else:
         if result.returncode == 0 and partial.exists():
             partial.replace(plugin)
         return result

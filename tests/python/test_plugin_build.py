@@ -168,5 +168,7 @@ class Build(unittest.TestCase):
         self.assertIn("2.11 or later, and this is 2.9", self.failure("2.9.1"))
         self.use("true")
         self.assertIn("status 0, and made and printed nothing", self.failure())
+        self.compiler.write_text("no program")
+        self.assertRegex(self.failure(), r"^Cannot run .*c\+\+: Exec format error")
         os.environ["CXX"] = "'open"
         self.assertIn("CXX is not a command", self.failure())

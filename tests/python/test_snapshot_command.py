@@ -13,8 +13,18 @@ import subprocess
 import unittest
 import zipfile
 import zlib
+from unittest import mock
 
-from snapshot_support import NATIVE, WithCommand, entry, freed, growing_job, segment, snapshot
+from snapshot_support import (
+    LAUNCHER,
+    NATIVE,
+    WithCommand,
+    entry,
+    freed,
+    growing_job,
+    segment,
+    snapshot,
+)
 from support import MIB, ROOT, run_code
 
 LOG = b"Action,Pointer,Size,Stream\nallocate,0x100,4096,0\n"
@@ -199,3 +209,9 @@ class BadFiles(WithCommand):
         self.assertIn("nested too deeply", self.refusal(deep_key))
         repeats = snapshot([], *[[entry("snapshot", 0, 0)] * 1000] * 200)
         self.assertIn("over and over", self.refusal(repeats))
+
+    def test_a_pickle_that_would_load_for_ever_is_stopped(self) -> None:
+        slow_key = b"\x80\x04})" + b"2\x86" * 100 + b"Ns."  # Each level doubles the time to hash.
+        hurry = "import strata_alloc._snapshot.pickles as p; p._CPU_SECONDS_PER_READ = 0.2; "
+        with mock.patch("snapshot_support.LAUNCHER", hurry + LAUNCHER):
+            self.assertIn("takes too long", self.refusal(slow_key))

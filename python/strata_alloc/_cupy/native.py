@@ -1,25 +1,17 @@
 """Loads libstrata_cupy.so, which python/cupy_native describes."""
 
 import ctypes
-import os
-from pathlib import Path
 from typing import Any
 
-from .._library import PACKAGE, Error, library
+from .._library import PACKAGE, Error, library_file
 
 _NAME = "libstrata_cupy.so"
 _Object, _Pointer, _Size, _Int = ctypes.py_object, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
-def _folder_of_libstrata() -> Path:
-    found = (ctypes.c_char_p * 4)()  # Dl_info, which starts with the file's name.
-    ctypes.CDLL(None).dladdr(library().strata_trim, found)
-    return Path(os.fsdecode(found[0] or b"")).absolute().parent
-
-
 def _open() -> ctypes.PyDLL:
     # The package's own copy matches this code, and works with whichever libstrata is loaded.
-    folders = [PACKAGE / "lib", _folder_of_libstrata()]
+    folders = [PACKAGE / "lib", library_file().parent]
     found = next((folder / _NAME for folder in folders if (folder / _NAME).exists()), _NAME)
     try:
         return ctypes.PyDLL(str(found))

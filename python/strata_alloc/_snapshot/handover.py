@@ -105,6 +105,8 @@ def _convert_apart(name: str, file: IO[bytes], head: bytes) -> int:
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if status == -signal.SIGKILL:
             return _complain(name, "reading it was killed; it may not fit in this machine's memory")
+        if status == -signal.SIGVTALRM:
+            return _complain(name, "the pickle takes too long to read to be a memory snapshot")
         if status < 0:
             return _complain(name, "the pickle is nested too deeply to be a memory snapshot")
         kept = [os.dup(output.fileno()) for output in (trace, about)]
