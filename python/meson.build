@@ -6,7 +6,7 @@ package = site_packages / 'strata_alloc'
 install_subdir(
   'strata_alloc',
   install_dir: site_packages,
-  exclude_directories: ['__pycache__', '_snapshot/__pycache__'],
+  exclude_directories: ['__pycache__', '_cupy/__pycache__', '_snapshot/__pycache__'],
   install_tag: tag,
 )
 # From 3.15, Python runs the .start file in place of the .pth file of the same name.
