@@ -69,6 +69,15 @@ void Timeline::fence(StreamHandle stream) noexcept {
   }
 
   BiasedLock::Guard guard(lock_);
+  // If nobody has polled for long, merging would hide all that has finished behind the newest work.
+  if (const Fence* next = fence_to_reuse(); next != nullptr && next->epoch > finished()) {
+    const BiasedLock::Unlocked unlocked(guard);
+    try {
+      poll();
+    } catch (const std::exception&) {
+      // The next caller who needs the answer gets the error.
+    }
+  }
   Fence* fence = nullptr;
   for (Backoff backoff; (fence = fence_to_reuse()) == nullptr;) {
     const BiasedLock::Unlocked unlocked(guard);

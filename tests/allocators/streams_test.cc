@@ -55,6 +55,15 @@ TEST_F(TimelineTest, AStreamThatIsFarBehindHasFewEventsAndStillShowsProgress) {
   EXPECT_EQ(calls().count(Call::kQueryEvent), 1U);
 }
 
+TEST_F(TimelineTest, WorkThatFinishedWhileNobodyPolledIsNotHiddenByLaterWork) {
+  Epoch done = 0;
+  for (unsigned count = 0; count < 3 * tuning::kMostPendingFences; ++count) done = fence();
+  const auto held = hold(stream);
+  fence();
+  EXPECT_EQ(timeline.poll(), done);
+  release(held);
+}
+
 TEST_F(TimelineTest, NeverRunsAheadOfTheStreamEvenIfFencesFail) {
   Dice dice(7);
   calls().fail_at_random({Call::kCreateEvent, Call::kRecordEvent}, 0.2, 7);
