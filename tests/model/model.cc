@@ -231,7 +231,26 @@ void Model::deallocate() {
   EXPECT_EQ(found.address, block.pointer);
   EXPECT_EQ(found.bytes, block.bytes);
   rig_.verify(lanes_[block.lane], block.pointer, block.bytes, block.seed);
+  if (block.place == kGpu && one_in(8)) return free_under_guest(block);
   free_block(block, one_in(32) ? StreamRef() : StreamRef(lanes_[block.lane]));
+}
+
+// The block's lane is fenced before it waits, so only the guest's own event covers the read.
+void Model::free_under_guest(const Block& block) {
+  const Lane& home = lanes_[block.lane];
+  const Lane& guest = lanes_[any_lane()];
+  rig_.wait(guest, home);
+  rig_.verify(guest, block.pointer, block.bytes, block.seed);
+  detail::Route route;
+  bool is_guest = false;
+  succeeds(&sim_.calls(), [&] {
+    detail::Access::facade(allocator_).router().route_stream(route, kGpu, home);
+    is_guest = route.caller.stream->timeline()->add_guest(guest.handle);
+  });
+  if (!is_guest) rig_.wait(home, guest);
+  free_block(block, home);
+  if (is_guest) route.caller.stream->fence(home.handle);
+  rig_.wait(home, guest);
 }
 
 void Model::hand_over() {

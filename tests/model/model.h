@@ -106,6 +106,7 @@ class Model {
   void allocate();
   void grow_arena();
   void deallocate();
+  void free_under_guest(const Block& block);
   void hand_over();
   void use_elsewhere();
   void replace_lane();
