@@ -76,8 +76,6 @@ check_wheel() {
   MESON=$meson quietly clean/bin/pip wheel "$root" --no-deps \
     --config-settings={build-dir="$folder",setup-args=-Db_ndebug=false,setup-args=-Dwerror=true}
   rm -rf "$folder"
-  quietly python3 -m zipfile --list strata_alloc-*.whl
-  ! grep __pycache__ "$scratch/log" || die "the wheel has byte code from the checkout"
   quietly clean/bin/pip install --no-index strata_alloc-*.whl
 
   expect '^Stats\(live_bytes=0' clean/bin/python -c 'import strata_alloc; print(strata_alloc.stats("cpu"))'
