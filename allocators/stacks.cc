@@ -54,8 +54,9 @@ PoolPolicy segment_policy(const Options& options, bool unpooled) {
 }
 
 SegmentSizes device_segment_sizes(const StackParts& parts, const PoolPolicy& policy) {
-  if (!policy.reuses()) return {};
+  if (!policy.reuses()) return {.is_sparable = true};
   SegmentSizes sizes{tuning::kDeviceSegmentGranularity, least_growth(parts.options)};
+  sizes.is_sparable = true;
   if (parts.options.allocator_strategy == Strategy::kAutoGrowth) {
     // A user who sets the size of segments wants them to be cut.
     if (sizes.least == 0) sizes.capacity = parts.context->device_info().total_bytes;

@@ -240,6 +240,9 @@ inline constexpr std::size_t kMostHugePageThreads = 8;
 
 /// Records of freed tensors that are kept for the next ones. It covers a training step's swing.
 inline constexpr std::size_t kSpareTensorRecords = 4096;
+/// Tensors whose stream may be gone are fenced in batches of this size, or of 4096 small ones.
+inline constexpr std::size_t kOrphanBatchBytes = 256 * kMiB;
+inline constexpr std::size_t kLeastOrphanWeight = kOrphanBatchBytes / 4096;
 /// Pinned sizes are rounded, by an eighth at most, once so many growths have found more idle memory
 /// than the one before.
 inline constexpr std::size_t kOutgrownBeforeRounding = 3;

@@ -91,6 +91,7 @@ struct SegmentSizes {
   std::size_t capacity = 0;
   /// If set, the size to try for when the heap has no segment.
   std::function<std::size_t()> first = nullptr;
+  bool is_sparable = false;  ///< See Account.
 };
 
 struct PageSizes {
@@ -157,6 +158,7 @@ class Backing {
   /// Adds disjoint ranges, in any order, that make up what the account is charged for this heap.
   virtual void add_held_ranges(std::vector<HeldRange>& ranges) const = 0;
   [[nodiscard]] virtual bool grows_in_place() const = 0;
+  [[nodiscard]] virtual bool is_sparable() const { return false; }
   [[nodiscard]] virtual Account& account() const = 0;
   /// Opens present and future memory to another device.
   virtual void share_with(HeapParts /*heap*/, int /*peer*/) {}

@@ -23,27 +23,51 @@ class Account {
       : place_(place), ceiling_(limit), limit_(limit) {}
 
   [[nodiscard]] Place place() const { return place_; }
-  [[nodiscard]] std::size_t limit() const { return limit_.load(); }
+  [[nodiscard]] std::size_t limit() const {
+    const std::size_t chosen = limit_.load();
+    return chosen + std::min(spared(), ceiling_ - chosen);
+  }
   /// The limit that the account was made with, which set_limit() cannot pass.
   [[nodiscard]] std::size_t ceiling() const { return ceiling_; }
   void set_limit(std::size_t bytes) { limit_ = std::min(bytes, ceiling_); }
   [[nodiscard]] std::size_t reserved() const { return reserved_.load(); }
-  [[nodiscard]] std::size_t room() const { return room_above(reserved()); }
+  [[nodiscard]] std::size_t room() const {
+    const std::size_t most = limit();
+    return most - std::min(most, reserved());
+  }
   LiveCounter& live() { return live_; }
   GrowthQueue& growths() { return growths_; }
 
   /// Sets bytes aside before the system is asked for them. False if they would pass the limit.
-  [[nodiscard]] bool charge(std::size_t bytes) {
+  [[nodiscard]] bool charge(std::size_t bytes, bool is_sparable = false) {
+    const std::size_t most = is_sparable && spares_ ? ceiling_ : limit();
     std::size_t before = reserved_.load();
     do {
-      if (bytes > room_above(before)) return false;
+      if (bytes > most - std::min(most, before)) return false;
     } while (!reserved_.compare_exchange_weak(before, before + bytes));
+    if (is_sparable) sparable_ += bytes;
     return true;
   }
-  void refund(std::size_t bytes) {
+  void refund(std::size_t bytes, bool is_sparable = false) {
     STRATA_ASSERT(bytes <= reserved());
+    if (is_sparable) sparable_ -= bytes;
     reserved_ -= bytes;
   }
+
+  // A framework's own limit and figures must leave out what other libraries get from cudaMalloc.
+  // Those segments are *sparable*, and are spared unless the framework's tensors lie in them too.
+
+  void set_spares(bool spares) { spares_ = spares; }
+  [[nodiscard]] bool spares() const { return spares_; }
+  [[nodiscard]] std::size_t spared() const { return spares_ ? sparable_.load() : 0; }
+  [[nodiscard]] std::size_t unspared() const {
+    const std::size_t all = reserved();
+    return all - std::min(all, spared());
+  }
+  [[nodiscard]] std::size_t peak_unspared() const { return peak_unspared_; }
+  /// For a sparable block that the framework holds, or no longer does.
+  void claim_sparable(std::size_t bytes) { sparable_ -= bytes; }
+  void unclaim_sparable(std::size_t bytes) { sparable_ += bytes; }
 
   /// What the place's segments have taken of its sharing budget: see SegmentBacking.
   [[nodiscard]] std::size_t sharing() const { return sharing_.load(); }
@@ -62,11 +86,10 @@ class Account {
   /// Called once the system has delivered, so that a refused charge never shows in the peak.
   void count_growth() {
     ++growth_count_;
-    const std::size_t now = reserved();
-    std::size_t peak = peak_reserved_.load();
-    while (peak < now && !peak_reserved_.compare_exchange_weak(peak, now)) {
-    }
-    if (const auto listener = growth_listener.load(); listener != nullptr && peak < now) listener();
+    raise(peak_unspared_, unspared());
+    const bool is_new_peak = raise(peak_reserved_, reserved());
+    if (const auto listener = growth_listener.load(); listener != nullptr && is_new_peak)
+      listener();
   }
   /// For a growth that its source met from a cache of its own.
   void count_reuse() { ++reuse_count_; }
@@ -91,12 +114,15 @@ class Account {
   void reset_peaks() {
     live_.reset_peak();
     peak_reserved_ = reserved();
+    peak_unspared_ = unspared();
   }
 
  private:
-  [[nodiscard]] std::size_t room_above(std::size_t held) const {
-    const std::size_t most = limit();
-    return most - std::min(most, held);
+  static bool raise(std::atomic<std::size_t>& peak, std::size_t now) {
+    std::size_t known = peak.load();
+    while (known < now && !peak.compare_exchange_weak(known, now)) {
+    }
+    return known < now;
   }
 
   LiveCounter live_;
@@ -106,6 +132,9 @@ class Account {
   std::atomic<std::size_t> limit_;
   std::atomic<std::size_t> reserved_{0};
   std::atomic<std::size_t> peak_reserved_{0};
+  std::atomic<std::size_t> peak_unspared_{0};
+  std::atomic<std::size_t> sparable_{0};
+  std::atomic<bool> spares_{false};
   std::atomic<std::size_t> sharing_{0};
   std::atomic<std::uint64_t> growth_count_{0};
   std::atomic<std::uint64_t> reuse_count_{0};

@@ -56,6 +56,8 @@ class Pool {
   /// No larger request can ever succeed.
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] bool grows_in_place() const { return parts_.grows_in_place(); }
+  [[nodiscard]] bool is_sparable() const { return parts_.heap.backing().is_sparable(); }
+  [[nodiscard]] bool is_spared() const { return is_sparable() && account().spares(); }
   [[nodiscard]] Account& account() const { return parts_.account; }
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return parts_.context; }
 

@@ -24,8 +24,7 @@ def _install_torch(torch: ModuleType) -> None:
             return
         if reason := reason_to_stand_aside():
             raise Error(reason)
-        for caveat in replace_allocators():
-            print(f"strata: {caveat}", file=sys.stderr)
+        replace_allocators(lambda caveat: print(f"strata: {caveat}", file=sys.stderr))
     except Exception as error:  # The script did not ask for this, so it must go on.
         print(f"strata: PyTorch keeps its own allocator. {error}", file=sys.stderr)
 

@@ -1,6 +1,7 @@
 """Loads the plug-in into PyTorch."""
 
 import ctypes
+from collections.abc import Callable
 from pathlib import Path
 
 from . import _torch_build, _torch_settings, _torch_sharing
@@ -27,12 +28,12 @@ def build_plugin() -> Path:
     )
 
 
-def replace_allocators() -> list[str]:
-    """Returns a sentence for each of the program's settings that will not work."""
+def replace_allocators(report: Callable[[str], None]) -> None:
+    """`report` gets a sentence for each of the program's settings that will not work."""
     import torch
 
     if torch.version.cuda is not None and torch.cuda.get_allocator_backend() == "strata":
-        return []
+        return
     if torch.cuda.is_initialized():
         raise Error(_TOO_LATE)
     library()  # The plug-in asks for it by name, and gets this copy.
@@ -45,4 +46,4 @@ def replace_allocators() -> list[str]:
     if reason := plugin.strata_torch_install():
         raise Error(f"Cannot install Strata in PyTorch: {reason.decode(errors='replace')}")
     _torch_sharing.enable()
-    return _torch_settings.adapt(torch)
+    _torch_settings.adapt(torch, report)

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-import warnings
+from collections.abc import Callable
 from typing import Any
 
 _FRACTION = "per_process_memory_fraction"
@@ -48,31 +48,36 @@ def reason_to_stand_aside() -> str | None:
     return None
 
 
-def adapt(torch: Any) -> list[str]:
-    """Watches for later settings, and returns a sentence for each thing that will not work."""
-    caveats = _ignored(_from_environment())
-    if _preloads_memory_saver():
-        caveats.append(
-            "torch_memory_saver's preload mode frees nothing with Strata, whose tensors do not come "
-            'from cudaMalloc. Set its hook_mode to "torch".'
-        )
+def _check_environment(report: Callable[[str], None]) -> None:
+    for caveat in _ignored(_from_environment()):
+        report(caveat)
     for name in _REGISTER_ALL:
         # NCCL would keep addresses whose pages change. PyTorch does this for expandable segments.
         if os.environ.get(name, "").lower() in ("1", "y", "t", "yes", "true"):
             os.environ[name] = "0"
-            caveats.append(f"Strata has switched off {name}. Use register_mem_pool() instead.")
+            report(f"Strata has switched off {name}. Use register_mem_pool() instead.")
 
+
+def adapt(torch: Any, report: Callable[[str], None]) -> None:
+    """Reports each thing that will not work, now or when it is asked for."""
     apply = torch._C._accelerator_setAllocatorSettings
 
     @functools.wraps(apply)
-    def apply_and_warn(text: str) -> None:
+    def apply_and_report(text: str) -> None:
         apply(text)
         # Until CUDA starts there is no need, since the plug-in reads the fraction then.
         if (fraction := _parse(text).get(_FRACTION)) and torch.cuda.is_initialized():
             for device in range(torch.cuda.device_count()):
                 torch.cuda.set_per_process_memory_fraction(float(fraction), device)
         for caveat in _ignored(text):
-            warnings.warn(caveat, stacklevel=2)
+            report(caveat)
 
-    torch._C._accelerator_setAllocatorSettings = apply_and_warn
-    return caveats
+    torch._C._accelerator_setAllocatorSettings = apply_and_report
+    # PyTorch reads its variables only as it starts CUDA, and scripts set them after the import.
+    torch.cuda._lazy_call(lambda: _check_environment(report))
+    _check_environment(report)
+    if _preloads_memory_saver():
+        report(
+            "torch_memory_saver's preload mode frees nothing with Strata, whose tensors do not "
+            'come from cudaMalloc. Set its hook_mode to "torch".'
+        )

@@ -22,5 +22,4 @@ def install() -> None:
 
     It warns of settings that will have no effect. A second call does nothing.
     """
-    for caveat in _torch_install.replace_allocators():
-        warnings.warn(caveat, stacklevel=2)
+    _torch_install.replace_allocators(lambda caveat: warnings.warn(caveat, stacklevel=2))

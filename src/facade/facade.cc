@@ -246,9 +246,10 @@ std::size_t Facade::trim(std::optional<Place> place) {
   return released;
 }
 
-std::size_t Facade::releasable_bytes(Place place) {
+std::size_t Facade::releasable_bytes(Place place, bool only_spared) {
   PoolUsage usage;
   for (const auto& pool : pools_of(place)) {
+    if (only_spared && !pool->is_spared()) continue;
     pool->collect({});  // The caches give back their chunks.
     pool->add_usage(usage);
   }
@@ -259,7 +260,7 @@ std::vector<HeldRange> Facade::held_ranges(Place place) {
   const Account& account = router_.account(place);  // Managed memory has another.
   std::vector<HeldRange> ranges;
   for (const auto& pool : pools_of(place)) {
-    if (&pool->account() == &account) pool->add_held_ranges(ranges);
+    if (&pool->account() == &account && !pool->is_spared()) pool->add_held_ranges(ranges);
   }
   std::ranges::sort(ranges, {}, [](const HeldRange& held) { return held.range.address; });
   return ranges;

@@ -114,9 +114,9 @@ class Facade final : private Surroundings {
   void reset_peaks(Place place);
   std::size_t trim(std::optional<Place> place);
   /// What trim() would release without waiting.
-  std::size_t releasable_bytes(Place place);
+  std::size_t releasable_bytes(Place place, bool only_spared = false);
 
-  /// The place's reserved bytes, as sorted and disjoint ranges. Each live block lies inside one.
+  /// The place's unspared bytes, as sorted and disjoint ranges. Each live block lies inside one.
   /// What another thread is adding or releasing at the time may be left out.
   std::vector<HeldRange> held_ranges(Place place);
 

@@ -161,7 +161,8 @@ Status intercepts::cuMemGetInfo_v2(std::size_t* free, std::size_t* total) noexce
       const Account& account = facade().router().account(place);
       if (facade().tenant() != nullptr) {
         // Servers add the framework's reserved memory to this, and its own limit is not in it.
-        *free = std::min(*free, account.ceiling() - account.reserved());
+        *free = std::min(*free, account.ceiling() - account.reserved()) +
+                facade().releasable_bytes(place, /*only_spared=*/true);
         return status;
       }
       const std::size_t cached = facade().releasable_bytes(place);

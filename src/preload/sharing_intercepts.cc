@@ -192,7 +192,8 @@ void narrow_to_block(int attribute, void* value, Address address) {
   if (value == nullptr || !describes_range) return;
   std::optional<Range> block = block_at(address);
   // The attributes may describe the whole reservation, whose start leads to no IPC handle.
-  if (!block && attribute != kAttributeBufferId) block = range_in_virtual_memory(address);
+  if (!block && (attribute != kAttributeBufferId || facade().tenant() != nullptr))
+    block = range_in_virtual_memory(address);
   if (!block) return;
   std::uint64_t answer = 0;
   std::memcpy(&answer, value, sizeof answer);

@@ -39,6 +39,10 @@ class Arena {
 
   /// Empty if no gap is large enough. With `whole_gap`, the result may be larger than `bytes`.
   Range take(std::size_t bytes, Kind kind, bool whole_gap = false);
+  [[nodiscard]] bool has_gap(std::size_t bytes, Kind kind) const {
+    const auto gap = by_size_.lower_bound({kind, bytes});
+    return gap != by_size_.end() && gap->kind == kind;
+  }
   /// False unless the whole range is free, and of that kind.
   bool take_at(Range range, Kind kind);
   void give_back(Range range);

@@ -77,7 +77,7 @@ Address Tensors::end_of_joined_blocks(Place place, Address address) {
 void Tensors::empty_cache(Place place, PoolName pool) {
   const Account& account = account_of(place);
   settle_captures();
-  const bool may_wait = !homes_.any_capture();
+  const bool may_wait = may_wait_for(place) && !is_current_stream_capturing(place);
   const std::size_t from_pools = may_wait ? pools_.release_dead(place, pool) : 0;
   const Pools pools = facade_.router().pools_of(place);
   if (pool != PoolName{}) {
@@ -89,26 +89,29 @@ void Tensors::empty_cache(Place place, PoolName pool) {
                           std::ranges::any_of(pools, &Pool::has_memory_to_release))) {
     // Programs count on cudaFree's wait for the streams that they did not record.
     for (const auto& each : pools) {
-      if (place != Place::pinned() && each->context()->try_synchronize()) break;
+      const Context& context = *each->context();
+      if (place == Place::pinned() ||
+          reclaim::unless_captured(context, [&] { context.synchronize(); }))
+        break;
     }
     facade_.trim(place);
     if (place == Place::pinned()) pinned_growth_.start_over();
   }
   const BiasedLock::Guard guard(lock_);
-  books_of(place).note_reserved(account.reserved());
+  books_of(place).note_reserved(account.unspared());
   if (pool == PoolName{}) books_of(place).count_emptying();
 }
 
 TensorStats Tensors::stats(Place place) {
-  const Stats heap = account_of(place).stats();
+  const Account& account = account_of(place);
   const std::vector<TensorSegment> all = segments(place, {});
   const BiasedLock::Guard guard(lock_);
-  books_of(place).note_reserved(heap.reserved_bytes);
-  return books_of(place).stats(all, heap.peak_reserved_bytes);
+  books_of(place).note_reserved(account.unspared());
+  return books_of(place).stats(all, account.peak_unspared());
 }
 
 std::pair<std::size_t, std::size_t> Tensors::usage(Place place) {
-  const std::size_t reserved = account_of(place).reserved();
+  const std::size_t reserved = account_of(place).unspared();
   const BiasedLock::Guard guard(lock_);
   return {books_of(place).padded_bytes(), reserved};
 }

@@ -1,14 +1,42 @@
 // Tensors that are born or freed while a capture is open.
+#include <algorithm>
+
 #include "tensors/tensors.h"
 
 namespace strata::detail {
 
+bool Tensors::is_current_stream_capturing(Place place) {
+  const int device = place == Place::pinned() ? current_device(*facade_.router().devices().driver())
+                                              : place.device;
+  const std::optional<TensorStream> current = framework_.current_stream(device);
+  return current && homes_.is_capturing(current->handle);
+}
+
+// A pool's tensor that only its own stream has used goes straight back, even in a capture.
+bool Tensors::may_be_in_capture(const Tensor& tensor) {
+  if (tensor.pool != nullptr && tensor.uses.empty()) return false;
+  const auto is_capturing = [&](const Home* home) { return homes_.is_capturing(home->handle); };
+  return is_current_stream_capturing(tensor.home->place) ||
+         (tensor.home->lasts && is_capturing(tensor.home)) ||
+         std::ranges::any_of(tensor.uses, is_capturing);
+}
+
+bool Tensors::may_wait_for(Place place) {
+  const auto contexts = facade_.router().devices().contexts();
+  return std::ranges::none_of(*contexts, [&](const auto& stacks) {
+    const Context& context = stacks->context();
+    return context.open_captures != 0 &&
+           (place == Place::pinned() || place.device == context.device());
+  });
+}
+
 void Tensors::note_birth_in_pool(Tensor& tensor) {
   Home& home = *tensor.home;
-  if (!homes_.any_capture()) {
-    if (!homes_.is_capturing(home.handle)) return;
-    homes_.expect_capture(home);
+  if (!(home.is_pinned() ? is_current_stream_capturing(home.place)
+                         : homes_.is_capturing(home.handle))) {
+    return;
   }
+  if (!homes_.any_capture()) homes_.expect_capture(home);
   tensor.capture = ~std::uint64_t{0};
   if (home.is_pinned() || !framework_.reuses_within_captures()) return;
   const CaptureInfo info = homes_.capture_of(home);

@@ -22,6 +22,7 @@ Home& Homes::look_up(TensorStream stream) {
     const bool is_legacy = stream.handle == nullptr || stream.handle == legacy_stream();
     std::unique_ptr<Home> fresh(new Home{Place::gpu(stream.device), devices.account(stream.device),
                                          devices.on(stream.device), stream.handle, is_legacy});
+    fresh->account.set_spares(fresh->stacks->stream_ordered().pool().grows_in_place());
     if (is_legacy) {
       const ContextScope scope(driver_, fresh->stacks->context().handle());
       fresh->legacy = devices.streams().resolve(legacy_stream()).stream;
@@ -41,12 +42,15 @@ Home& Homes::look_up(TensorStream stream) {
 
 void Homes::bind_context(const Home& home) const {
   if (current_context(driver_) != nullptr) return;
-  driver_.set_current_context(home.stacks->context().handle());
+  const auto stacks = home.is_pinned() ? facade_.router().devices().nearest() : home.stacks;
+  // Pinning must not move the thread to another device.
+  if (home.is_pinned() && stacks->context().device() != current_device(driver_)) return;
+  driver_.set_current_context(stacks->context().handle());
 }
 
 Wait Homes::fence(const Home& home) {
   Route route;
-  facade_.router().route_stream(route, home.place, home.ref());
+  facade_.router().route_stream(route, home.place, ref_of(home));
   const Caller& caller = route.caller;
   Wait wait = Wait::until_now(caller.stream->timeline());
   if (caller.raw) {
@@ -60,8 +64,8 @@ Wait Homes::fence(const Home& home) {
 bool Homes::add_guest(const Home& home, const Home& guest) {
   const HomeScope scope = scope_for(guest);
   Route route;
-  facade_.router().route_stream(route, home.place, home.ref());
-  return route.caller.stream->timeline()->add_guest(guest.ref().handle());
+  facade_.router().route_stream(route, home.place, ref_of(home));
+  return route.caller.stream->timeline()->add_guest(ref_of(guest).handle());
 }
 
 bool Homes::is_capturing(StreamHandle stream) const {
@@ -88,7 +92,8 @@ std::optional<std::uint64_t> Homes::identity_of(const Home& home) const {
 void Homes::expect_capture(Home& origin) {
   if (origin.handle == nullptr || origin.handle == legacy_stream()) return;
   const std::lock_guard lock(mutex_);
-  const Capture capture{&origin, std::this_thread::get_id(), is_capturing(origin.handle)};
+  thread_local const auto life = std::make_shared<char>();
+  const Capture capture{&origin, std::this_thread::get_id(), life, is_capturing(origin.handle)};
   if (const auto known = std::ranges::find(captures_, &origin, &Capture::origin);
       known != captures_.end()) {
     *known = capture;
@@ -107,9 +112,10 @@ void Homes::drop_finished_captures() {
   for (auto capture = captures_.begin(); capture != captures_.end();) {
     const bool is_opener = capture->opener == std::this_thread::get_id();
     const bool can_ask = is_opener || capture->origin->lasts;
-    const bool is_open = !can_ask || is_capturing(capture->origin->handle);
+    const bool is_abandoned = capture->opener_lives.expired();
+    const bool is_open = can_ask ? is_capturing(capture->origin->handle) : !is_abandoned;
     capture->has_begun |= can_ask && is_open;
-    if (is_open || !(is_opener || capture->has_begun)) {
+    if (is_open || !(is_opener || capture->has_begun || is_abandoned)) {
       ++capture;
       continue;
     }

@@ -28,11 +28,6 @@ struct Home {
   [[nodiscard]] bool is(TensorStream stream) const {
     return handle == stream.handle && place == Place::gpu(stream.device);
   }
-  [[nodiscard]] StreamRef ref() const {
-    if (is_pinned()) return {};
-    Registration* registered = registration.load(std::memory_order_acquire);
-    return registered != nullptr ? Access::stream_of(*registered) : StreamRef(handle, false);
-  }
 };
 
 /// A default stream means that of the current device, so this makes the home's device current.
@@ -70,6 +65,12 @@ class Homes {
                           current == home.stacks->context().handle();
     return is_quick ? home.legacy.get() : nullptr;
   }
+  /// Nobody declares another library's capture, so a registered stream is asked too.
+  [[nodiscard]] StreamRef ref_of(const Home& home) const {
+    Registration* registered = home.registration.load(std::memory_order_acquire);
+    if (registered != nullptr && !is_capturing(home.handle)) return Access::stream_of(*registered);
+    return home.is_pinned() ? StreamRef() : StreamRef(home.handle, false);
+  }
   Home& pinned() { return pinned_; }
   HomeScope scope_for(const Home& home) const { return {home, has_siblings_}; }
 
@@ -94,6 +95,7 @@ class Homes {
   struct Capture {
     Home* origin = nullptr;
     std::thread::id opener;
+    std::weak_ptr<void> opener_lives;
     bool has_begun = false;
   };
 

@@ -1,6 +1,7 @@
 #include "tensors/private_pools.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/backoff.h"
 #include "base/scoped_count.h"
@@ -57,10 +58,10 @@ bool awaits_fence(const PrivatePool& pool, Range range) {
   });
 }
 
-/// Under injection a source's cudaMalloc is Strata's, and has been charged already.
-bool is_charged_by_heap(Facade& facade, const void* segment, const Account& account) {
+/// Under injection a source's cudaMalloc is Strata's. Then this is the pool that has been charged.
+const Pool* charged_pool(Facade& facade, const void* segment, const Account& account) {
   const Pool* holder = facade.router().holder_of(address_of(segment)).pool;
-  return holder != nullptr && &holder->account() == &account;
+  return holder != nullptr && &holder->account() == &account ? holder : nullptr;
 }
 
 }  // namespace
@@ -154,11 +155,11 @@ Range PrivatePools::take(PrivatePool& pool, std::size_t bytes, const Home& home)
   Range taken = take_free(pool, bytes, home);
   // Another thread may take the tail that a growth was meant to extend.
   while (taken.empty()) {
-    const bool may_grow = !pool.has(PoolTrait::kWholeSegments);
-    const Range tail = pool.arena.tail(kind);
+    const Want want{bytes, pool.arena.tail(kind), !pool.has(PoolTrait::kWholeSegments),
+                    pool.arena.has_gap(bytes / 2, kind)};
     const ScopedCount growing(pool.growths);
     lock.unlock();
-    const NewSegment fresh = new_segment(pool, may_grow, bytes, tail, home);
+    const NewSegment fresh = new_segment(pool, want, home);
     lock.lock();
     const Arena::Segment added = pool.arena.add_segment(
         fresh.range.address, {fresh.range.bytes, kind, fresh.grows, next_serial_++});
@@ -175,16 +176,19 @@ Range PrivatePools::take(PrivatePool& pool, std::size_t bytes, const Home& home)
   return taken;
 }
 
-PrivatePools::NewSegment PrivatePools::new_segment(const PrivatePool& pool, bool may_grow,
-                                                   std::size_t bytes, Range tail,
+PrivatePools::NewSegment PrivatePools::new_segment(const PrivatePool& pool, const Want& want,
                                                    const Home& home) {
+  const std::size_t bytes = want.bytes;
+  const Range tail = want.tail;
   if (pool.source != nullptr) {
     const std::size_t size = separate_segment_bytes(bytes);
     return {{from_source(*pool.source, size, home), size}};
   }
   if (home.is_pinned()) {
-    const std::size_t size = round_up(bytes, kSegmentUnit);
+    // A pinned segment cannot grow, so sizes that outgrow one another are rounded up.
     const Attributes attributes{.unpooled = pool.has(PoolTrait::kFreshMemory)};
+    const std::size_t size = round_up(want.has_outgrown ? std::bit_ceil(bytes) : bytes,
+                                      attributes.unpooled ? kSegmentUnit : kMinAlignment);
     return {{address_of(facade_.allocate(home.place, size, {}, attributes)), size}};
   }
   if (tail.address != 0) {
@@ -196,7 +200,7 @@ PrivatePools::NewSegment PrivatePools::new_segment(const PrivatePool& pool, bool
   // Where segments cannot be joined, or a run has just met an obstacle, tensors share larger ones.
   const std::size_t size =
       tail.address != 0 ? separate_segment_bytes(bytes) : round_up(bytes, kSegmentUnit);
-  return {{address_of(facade_.allocate_growable(home.place, size, nullptr)), size}, may_grow};
+  return {{address_of(facade_.allocate_growable(home.place, size, nullptr)), size}, want.may_grow};
 }
 
 // The place is charged first, so that its limit holds.
@@ -212,8 +216,9 @@ Address PrivatePools::from_source(SegmentSource& source, std::size_t bytes, cons
       home.account.refund(bytes);
       throw;
     }
-    if (segment == nullptr || is_charged_by_heap(facade_, segment, home.account))
-      home.account.refund(bytes);
+    const Pool* charged = charged_pool(facade_, segment, home.account);
+    if (segment == nullptr || charged != nullptr) home.account.refund(bytes);
+    if (charged != nullptr && charged->is_sparable()) home.account.claim_sparable(bytes);
     if (segment == nullptr) continue;
     home.account.count_growth();
     return address_of(segment);
@@ -303,15 +308,24 @@ std::size_t PrivatePools::release_dead(Place place, PoolName only) {
 
 void PrivatePools::release_segment(SegmentSource* source, const TensorSegment& segment) {
   void* pointer = pointer_to(segment.address);
-  if (source == nullptr) return facade_.deallocate(pointer, {});  // That waits for the device.
   Devices& devices = facade_.router().devices();
+  if (source == nullptr) {
+    try {
+      return facade_.deallocate(pointer, {});  // That waits for the device.
+    } catch (const Error& error) {
+      if (error.code() != static_cast<int>(Status::kCaptureUnsupported)) throw;
+      const Holder holder = devices.holder_of(segment.address);
+      return facade_.deallocate_after(pointer, Wait::until_now(holder.stacks->all_work()));
+    }
+  }
   const std::shared_ptr<ContextStacks> stacks = devices.on(segment.place.device);
-  stacks->context().try_synchronize();
+  reclaim::unless_captured(stacks->context(), [&] { stacks->context().synchronize(); });
   Account& account = devices.account(segment.place.device);
-  const bool was_charged = !is_charged_by_heap(facade_, pointer, account);
+  const Pool* charged = charged_pool(facade_, pointer, account);
+  if (charged != nullptr && charged->is_sparable()) account.unclaim_sparable(segment.bytes);
   const ContextScope scope(stacks->context());
   source->release(pointer);
-  if (was_charged) account.refund(segment.bytes);
+  if (charged == nullptr) account.refund(segment.bytes);
 }
 
 std::vector<TensorSegment> PrivatePools::segments(Place place, PoolName only) {

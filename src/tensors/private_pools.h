@@ -78,6 +78,12 @@ class PrivatePools {
     std::function<bool(StreamHandle)> filter;
     std::thread::id opener;
   };
+  struct Want {
+    std::size_t bytes = 0;
+    Range tail;
+    bool may_grow = false;
+    bool has_outgrown = false;  ///< The pool has a gap of at least half the size.
+  };
   struct NewSegment {
     Range range;
     bool grows = false;
@@ -88,8 +94,7 @@ class PrivatePools {
   }
   PrivatePool& named(Place place, PoolName name);
   PrivatePool& named_or_new(Place place, PoolName name);
-  NewSegment new_segment(const PrivatePool& pool, bool may_grow, std::size_t bytes, Range tail,
-                         const Home& home);
+  NewSegment new_segment(const PrivatePool& pool, const Want& want, const Home& home);
   Address from_source(SegmentSource& source, std::size_t bytes, const Home& home);
   void release_segment(SegmentSource* source, const TensorSegment& segment);
 

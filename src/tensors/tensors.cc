@@ -23,7 +23,12 @@ Tensors::Tensors(Allocator& allocator, Framework& framework)
       books_(facade_.router().devices().count() + 1) {
   spare_records_.reserve(tuning::kSpareTensorRecords);
   facade_.set_tenant(this);
+  for (int device = 0; device < facade_.router().devices().count(); ++device) {
+    account_of(Place::gpu(device)).set_spares(true);
+  }
 }
+
+Tensors::~Tensors() { facade_.set_tenant(nullptr); }
 
 void* Tensors::allocate(std::size_t bytes, TensorStream stream) {
   return allocate_on(homes_.of(stream), bytes);
@@ -34,6 +39,7 @@ void* Tensors::allocate_pinned(std::size_t bytes) { return allocate_on(homes_.pi
 void* Tensors::allocate_on(Home& home, std::size_t bytes) {
   if (homes_.any_capture() || any_held_.load(std::memory_order_relaxed)) settle_captures();
   Tensor tensor{.bytes = bytes, .padded_bytes = round_up(bytes, kMinAlignment), .home = &home};
+  const std::size_t before = home.account.reserved();
   try {
     obtain(tensor);
   } catch (const OutOfMemory& shortage) {
@@ -41,6 +47,9 @@ void* Tensors::allocate_on(Home& home, std::size_t bytes) {
   }
   void* pointer = tensor.pointer;
   admit(std::move(tensor));
+  if (home.account.reserved() > before) [[unlikely]] {
+    homes_.bind_context(home);
+  }
   return pointer;
 }
 
@@ -59,11 +68,7 @@ void Tensors::obtain(Tensor& tensor) {
         legacy->pool.try_allocate(tensor.bytes, *legacy, legacy_stream(), this_thread());
     if (tensor.pointer != nullptr) return;
   }
-  const std::size_t before = home.account.reserved();
-  tensor.pointer = allocator_.allocate(home.place, tensor.bytes, home.ref());
-  if (home.account.reserved() > before) [[unlikely]] {
-    homes_.bind_context(home);
-  }
+  tensor.pointer = allocator_.allocate(home.place, tensor.bytes, homes_.ref_of(home));
 }
 
 // The layers below have done all that they can, so this looks for memory that they cannot see.
@@ -80,7 +85,7 @@ void Tensors::recover(Tensor& tensor, const OutOfMemory& shortage) {
   }
   try {
     bool freed = framework_.free_spare_tensors();
-    if (!homes_.any_capture()) freed |= pools_.release_dead(home.place, {}) > 0;
+    if (may_wait_for(home.place)) freed |= pools_.release_dead(home.place, {}) > 0;
     if (!freed) throw shortage;
     count(&Books::count_recovery);
     obtain(tensor);
@@ -93,7 +98,8 @@ void Tensors::recover(Tensor& tensor, const OutOfMemory& shortage) {
 void Tensors::put_in_pool(Tensor& tensor, PoolBlock block) {
   const Home& home = *tensor.home;
   try {
-    allocator_.refill({pointer_to(block.range.address), tensor.bytes, home.place}, home.ref());
+    allocator_.refill({pointer_to(block.range.address), tensor.bytes, home.place},
+                      homes_.ref_of(home));
   } catch (...) {
     pools_.give_back(block, {});
     throw;
@@ -117,7 +123,7 @@ void Tensors::obtain_pinned(Tensor& tensor) {
   }
   if (account.reserved() <= before) return;
   const std::size_t idle = facade_.releasable_bytes(Place::pinned());
-  if (pinned_growth_.note_growth(account.reserved(), idle) && !homes_.any_capture()) {
+  if (pinned_growth_.note_growth(account.reserved(), idle) && may_wait_for(Place::pinned())) {
     for (const auto& pool : facade_.router().pools_of(Place::pinned())) pool->release_idle();
   }
 }
@@ -149,7 +155,7 @@ void Tensors::admit(Tensor&& tensor) {
   const BiasedLock::Guard guard(lock_);
   Books& books = books_of(tensor.home->place);
   books.add_tensor(tensor.bytes, tensor.padded_bytes);
-  books.note_reserved(tensor.home->account.reserved());
+  books.note_reserved(tensor.home->account.unspared());
   const void* key = tensor.pointer;
   if (spare_records_.empty()) {
     table_.emplace(key, std::move(tensor));
@@ -210,7 +216,7 @@ bool Tensors::deallocate(void* pointer) {
 }
 
 void Tensors::release(Tensor& tensor) {
-  if (homes_.any_capture() && (tensor.pool == nullptr || !tensor.uses.empty())) [[unlikely]] {
+  if (homes_.any_capture() && may_be_in_capture(tensor)) [[unlikely]] {
     hold(tensor);
   } else if (tensor.pool != nullptr) {
     release_to_pool(tensor);
@@ -234,7 +240,7 @@ void Tensors::release_to_pool(const Tensor& tensor) {
 void Tensors::release_to_heap(const Tensor& tensor) {
   const auto record = [&](const Home& user) {
     const HomeScope scope = homes_.scope_for(user);
-    allocator_.record_stream(tensor.pointer, user.ref());
+    allocator_.record_stream(tensor.pointer, homes_.ref_of(user));
   };
   bool has_all_uses = true;
   try {
@@ -256,7 +262,7 @@ void Tensors::release_to_heap(const Tensor& tensor) {
     facade_.deallocate_after(tensor.pointer, {});
   } else if (tensor.home_lasts) {
     const HomeScope scope = homes_.scope_for(home);
-    allocator_.deallocate(tensor.pointer, home.ref());
+    allocator_.deallocate(tensor.pointer, homes_.ref_of(home));
   } else {
     free_without_home(tensor);
   }
@@ -278,10 +284,13 @@ void Tensors::free_without_home(const Tensor& tensor) {
       return allocator_.deallocate(tensor.pointer, StreamRef(home.handle, false));
     }
   }
-  // A fence behind all work would spoil another library's capture.
-  const bool may_fence = !current || !homes_.is_capturing(current->handle);
-  facade_.deallocate_after(tensor.pointer, may_fence ? home.stacks->fence_all_work()
-                                                     : Wait::until_now(home.stacks->all_work()));
+  // A fence behind all work would spoil another library's capture, so one serves many such frees.
+  const std::size_t weight = std::max(tensor.bytes, tuning::kLeastOrphanWeight);
+  const bool fences = (unfenced_orphan_bytes_ += weight) >= tuning::kOrphanBatchBytes &&
+                      !(current && homes_.is_capturing(current->handle));
+  if (fences) unfenced_orphan_bytes_ = 0;
+  facade_.deallocate_after(tensor.pointer, fences ? home.stacks->fence_all_work()
+                                                  : Wait::until_now(home.stacks->all_work()));
 }
 
 }  // namespace strata::detail

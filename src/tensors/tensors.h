@@ -18,7 +18,7 @@ class Tensors final : public TensorHeap, private Tenant {
   Tensors(Allocator& allocator, Framework& framework);
   Tensors(const Tensors&) = delete;
   Tensors& operator=(const Tensors&) = delete;
-  ~Tensors() override { facade_.set_tenant(nullptr); }
+  ~Tensors() override;
 
   // In tensors.cc.
   void* allocate(std::size_t bytes, TensorStream stream) override;
@@ -101,6 +101,10 @@ class Tensors final : public TensorHeap, private Tenant {
 
   // In captures.cc.
   void note_birth_in_pool(Tensor& tensor);
+  bool is_current_stream_capturing(Place place);
+  bool may_be_in_capture(const Tensor& tensor);
+  /// False while a capture is known to be open on the place's device, or for pinned memory on any.
+  bool may_wait_for(Place place);
   void hold(Tensor& tensor);
   void settle_captures();
 
@@ -110,6 +114,7 @@ class Tensors final : public TensorHeap, private Tenant {
   Homes homes_;
   PrivatePools pools_;
   PinnedGrowth pinned_growth_;
+  std::atomic<std::size_t> unfenced_orphan_bytes_{0};
 
   BiasedLock lock_;
   Table table_;

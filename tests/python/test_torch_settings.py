@@ -24,6 +24,16 @@ class Settings(unittest.TestCase):
         outputs = both_ways(script, PYTORCH_ALLOC_CONF=" per_process_memory_fraction : 0.01")
         self.assertEqual(outputs, ("strata True\n",) * 2)
 
+    def test_settings_may_follow_the_import(self):
+        script = (
+            "import os\n"
+            "os.environ['PYTORCH_ALLOC_CONF'] = 'backend:native,per_process_memory_fraction:0.5'\n"
+            "torch.empty(1, device='cuda')\n"
+            "print(torch.cuda.get_allocator_backend(), torch.cuda.get_per_process_memory_fraction())"
+        )
+        for output in both_ways(script):
+            self.assertRegex(output, "(?s)no effect with Strata: backend.*strata 0.5")
+
     def test_each_setting_with_no_effect_is_named_once(self):
         script = (
             "for _ in range(2):\n"

@@ -41,6 +41,15 @@ TEST_P(PinnedTensors, OnesThatKeepGrowingNeitherPileUpNorPinAtEachStep) {
   EXPECT_LE(pinned.allocations - pinned.cache_hits, 60U);
 }
 
+TEST_P(PinnedTensors, OnesThatKeepGrowingInAPoolDoNotPileUp) {
+  divert_all(Place::pinned());
+  heap().set_trait(Place::pinned(), kPool, PoolTrait::kFreshMemory, true);
+  for (std::size_t bytes = 2 * kMiB; bytes <= 32 * kMiB; bytes += kMiB) {
+    heap().deallocate(heap().allocate_pinned(bytes));
+  }
+  EXPECT_LE(stats(Place::pinned()).reserved_bytes, 64 * kMiB);
+}
+
 TEST_P(PinnedTensors, OneThatAGraphCopiesIsKeptAsLongAsItsPool) {
   const TensorStream stream = own_stream();
   void* target = heap().allocate(kKiB, stream);

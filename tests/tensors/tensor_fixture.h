@@ -45,6 +45,7 @@ class TensorTest : public AllocatorTest, protected detail::Framework {
   /// Captures `body` into a pool, as PyTorch does.
   GraphId capture(TensorStream stream, const std::function<void()>& body, PoolName pool = kPool) {
     heap().expect_capture(stream);
+    current = stream;
     for (const Place place : {kGpu, Place::pinned()}) divert_all(place, pool);
     rig().begin_capture(stream.handle, CaptureMode::kGlobal);
     body();

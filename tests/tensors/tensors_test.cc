@@ -144,5 +144,60 @@ TEST_P(Tensors, OneThatIsFreedInACaptureIsKeptUntilThatHasEndedEvenByFailing) {
   }
 }
 
+TEST_P(Tensors, AnotherThreadGoesOnReusingMemoryDuringACapture) {
+  const TensorStream capturing = own_stream();
+  const TensorStream busy = own_stream();
+  heap().expect_capture(capturing);
+  rig().begin_capture(capturing.handle, CaptureMode::kThreadLocal);
+  run_on_new_thread([&] {
+    for (int round = 0; round < 20; ++round) {
+      free_on(busy, heap().allocate(32 * kMiB, busy));
+      heap().deallocate(heap().allocate_pinned(4 * kMiB));
+    }
+  });
+  EXPECT_NE(rig().end_capture(capturing.handle), 0U);
+  EXPECT_EQ(stats().peak_reserved_bytes, 32 * kMiB);
+  EXPECT_EQ(stats(Place::pinned()).peak_reserved_bytes, 4 * kMiB);
+}
+
+TEST_P(Tensors, AFailedCaptureOfAnExternalStreamEndsWithItsThread) {
+  const TensorStream stream = external_stream();
+  heap();
+  run_on_new_thread([&] { heap().expect_capture(stream); });
+  free_on(kDefaultStream, heap().allocate(8 * kMiB, kDefaultStream));
+  heap().empty_cache(kGpu, {});
+  EXPECT_EQ(stats().reserved_bytes, 0U);
+}
+
+TEST_P(Tensors, ACaptureThatNobodyDeclaresKeepsItsTemporariesAndSurvivesOtherFrees) {
+  const TensorStream stream = own_stream();
+  void* orphan = heap().allocate(4 * kKiB, external_stream());
+  free_on(stream, heap().allocate(8 * kMiB, stream));
+  rig().begin_capture(stream.handle, CaptureMode::kRelaxed);
+  void* temporary = heap().allocate(8 * kMiB, stream);
+  rig().write(stream.handle, temporary, 8 * kMiB, 1);
+  free_on(stream, temporary);
+  free_on(kDefaultStream, orphan);
+  ASSERT_NE(rig().end_capture(stream.handle), 0U);
+  rig().sync_device();
+  for (const TensorStream later : {stream, kDefaultStream, kDefaultStream}) {
+    EXPECT_NE(heap().allocate(8 * kMiB, later), temporary);
+  }
+}
+
+TEST_P(Tensors, OtherLibrariesSegmentsAreOutsideTheLimitAndTheFiguresUnlessTensorsShareThem) {
+  allocator().set_limit(kGpu, 64 * kMiB);
+  heap().allocate(40 * kMiB, kDefaultStream);
+  if (GetParam().segments) {
+    EXPECT_THROW(allocate(128 * kMiB), OutOfMemory);
+    return;
+  }
+  allocate(128 * kMiB);
+  heap().allocate(20 * kMiB, kDefaultStream);
+  EXPECT_THROW(heap().allocate(20 * kMiB, kDefaultStream), OutOfMemory);
+  EXPECT_LE(heap().stats(kGpu).reserved_bytes[0].peak, 64 * kMiB);
+  expect_figures_add_up();
+}
+
 }  // namespace
 }  // namespace strata::test

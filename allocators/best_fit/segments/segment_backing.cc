@@ -86,18 +86,18 @@ Range SegmentBacking::acquire(std::size_t bytes) {
   assert_no_lock_held();
   const std::size_t span = round_up(bytes, kMinAlignment);
   const std::size_t footprint = source_->footprint(span);
-  if (!account_.charge(footprint)) return {};
+  if (!account_.charge(footprint, is_sparable())) return {};
   account_.growths().note_progress();
   Address address = 0;
   try {
     account_.count_driver_call();
     address = source_->acquire(bytes);
   } catch (...) {
-    account_.refund(footprint);
+    account_.refund(footprint, is_sparable());
     throw;
   }
   if (address == 0) {
-    account_.refund(footprint);
+    account_.refund(footprint, is_sparable());
     return {};
   }
   account_.count_growth();
@@ -158,7 +158,7 @@ void SegmentBacking::release(Range segment) noexcept {
   account_.growths().note_progress();
   account_.count_driver_call();
   source_->release(segment.address);
-  account_.refund(source_->footprint(segment.bytes));
+  account_.refund(source_->footprint(segment.bytes), is_sparable());
 }
 
 void SegmentBacking::add_held_ranges(std::vector<HeldRange>& ranges) const {

@@ -46,6 +46,7 @@ class SegmentBacking final : public Backing {
   [[nodiscard]] Block* segment_of(Address address) const override;
   [[nodiscard]] std::size_t held_bytes() const override { return held_bytes_; }
   void add_held_ranges(std::vector<HeldRange>& ranges) const override;
+  [[nodiscard]] bool is_sparable() const override { return sizes_.is_sparable; }
   [[nodiscard]] bool grows_in_place() const override { return false; }
   [[nodiscard]] Account& account() const override { return account_; }
   void check_invariants(const BlockList& blocks, Census& census) const override;

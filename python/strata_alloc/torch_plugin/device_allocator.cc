@@ -1,5 +1,6 @@
 // c10's CUDAAllocator over Strata: tensors, limits, and other devices and processes.
 #include <c10/core/impl/GPUTrace.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/env.h>
 
 #include <cstring>
@@ -40,13 +41,21 @@ bool is_caching_forbidden() {
 
 class DeviceAllocator final : public HistoryCalls {
  public:
-  explicit DeviceAllocator(caching::CUDAAllocator& stock) : stock_(stock) {}
+  explicit DeviceAllocator(caching::CUDAAllocator& stock) : stock_(stock) {
+    // Settings may be changed until CUDA starts, so they are parsed now only if they must be.
+    for (const char* variable : {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}) {
+      if (c10::utils::get_env(variable).value_or("").find("backend") != std::string::npos) {
+        parse_settings();
+      }
+    }
+  }
 
-  std::string name() override { return "strata"; }
+  std::string name() override { return is_parsing_ ? stock_.name() : "strata"; }
 
   void init(int device_count) override {
     const std::lock_guard lock(mutex_);
     if (initialized()) return;
+    parse_settings();
     stock_.init(device_count);
     heap();
     fractions_.assign(device_count, 1.0);
@@ -109,6 +118,10 @@ class DeviceAllocator final : public HistoryCalls {
   // The cache and its limits.
 
   void emptyCache(MempoolId_t pool) override {
+    if (pool == MempoolId_t{}) return empty_every_device(pool);
+    free_or_warn([&] { empty_every_device(pool); });  // A MemPool's destructor is calling.
+  }
+  void empty_every_device(MempoolId_t pool) {
     for (int device = 0; device < device_count_ && !in_forked_child; ++device) {
       History& history = history_of(Place::gpu(device));
       const Context context = history.gather(RecordContext::ALL);
@@ -128,7 +141,9 @@ class DeviceAllocator final : public HistoryCalls {
   void cacheInfo(c10::DeviceIndex device, std::size_t* largest) override {
     const Stats stats = strata::Allocator::global().stats(place_of(device));
     const auto [free, total] = getMemoryInfo(device);
-    const std::size_t most = std::min(limit_of(device, total), free + stats.reserved_bytes);
+    const std::size_t own = heap().usage(place_of(device)).second;
+    const std::size_t others = stats.reserved_bytes - std::min(stats.reserved_bytes, own);
+    const std::size_t most = std::min(limit_of(device, total), free + own) + others;
     *largest = std::max(*largest, most - std::min(most, stats.live_bytes));
   }
 
@@ -197,6 +212,14 @@ class DeviceAllocator final : public HistoryCalls {
   }
 
  private:
+  // PyTorch's parser insists that the backend in the settings has the allocator's name.
+  void parse_settings() {
+    is_parsing_ = true;
+    const auto restore = c10::make_scope_exit([&] { is_parsing_ = false; });
+    c10::CachingAllocator::AcceleratorAllocatorConfig::instance();
+    caching::CUDAAllocatorConfig::instance();
+  }
+
   [[nodiscard]] bool is_uncached() const {
     return never_caches_ || !caches_.load(std::memory_order_relaxed);
   }
@@ -282,6 +305,7 @@ class DeviceAllocator final : public HistoryCalls {
   caching::CUDAAllocator& stock_;
   const bool never_caches_ = is_caching_forbidden();
   std::atomic<bool> caches_{true};
+  std::atomic<bool> is_parsing_{false};
 
   std::mutex mutex_;
   std::vector<double> fractions_;

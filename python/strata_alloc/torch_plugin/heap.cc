@@ -73,9 +73,6 @@ extern "C" STRATA_API const char* strata_torch_install() noexcept {
       return "PyTorch has already started CUDA";
     }
     strata::Allocator::global();  // Bad options are an error now, and not at the first tensor.
-    // PyTorch's parser compares the backend's name with the allocator's, so it goes first.
-    caching::CUDAAllocatorConfig::instance();
-    c10::CachingAllocator::AcceleratorAllocatorConfig::instance();
     caching::CUDAAllocator* allocator = make_device_allocator(*caching::get());
     caching::allocator.store(allocator);
     c10::SetAllocator(c10::kCUDA, allocator, kHighestPriority);

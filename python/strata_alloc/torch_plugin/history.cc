@@ -36,6 +36,12 @@ Segments difference(const Segments& segments, const Segments& others) {
   return result;
 }
 
+// The heap's memory belongs to no stream. If it were stream 0 too, PyTorch's viewer would drop the
+// stream from the events and not from the segments, and then fail to join them.
+StreamHandle stream_shown_for(const TensorSegment& segment) {
+  return segment.pool == MempoolId_t{} ? cudaStreamLegacy : segment.stream;
+}
+
 Segments own_segments(Place place) {
   Segments segments = heap().segments(place, {});
   std::erase_if(segments, [](const TensorSegment& each) { return each.pool != MempoolId_t{}; });
@@ -191,8 +197,8 @@ void History::note_segment(const TensorSegment& segment, bool is_added, const Co
   }
   const auto whole = is_added ? TraceEntry::SEGMENT_ALLOC : TraceEntry::SEGMENT_FREE;
   const auto part = is_added ? TraceEntry::SEGMENT_MAP : TraceEntry::SEGMENT_UNMAP;
-  note(segment.grows ? part : whole, segment.address, segment.bytes, segment.stream, segment.pool,
-       context);
+  note(segment.grows ? part : whole, segment.address, segment.bytes, stream_shown_for(segment),
+       segment.pool, context);
 }
 
 Context History::context_of(const void* tensor) {
@@ -224,7 +230,7 @@ std::vector<caching::SegmentInfo> describe_segments(Place place, MempoolId_t poo
     segment.registration_counter = extent.serial;
     segment.address = extent.address;
     segment.total_size = extent.bytes;
-    segment.stream = extent.stream;
+    segment.stream = stream_shown_for(extent);
     segment.is_large = !extent.small;
     segment.is_expandable = extent.grows;
     segment.owner_private_pool_id = extent.pool;

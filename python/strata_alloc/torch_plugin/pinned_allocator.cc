@@ -77,6 +77,9 @@ class PinnedAllocator final : public at::HostAllocator {
   }
 
   void begin_allocate_to_pool(MempoolId_t pool, std::function<bool(c10::Stream)> filter) override {
+    // The device allocator has said so already, unless the program has replaced it.
+    const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream();
+    if (!filter(current)) heap().expect_capture(to_strata(current));
     heap().begin_diverting(kPinned, pool, [filter = std::move(filter)](StreamHandle) {
       return filter(c10::cuda::getCurrentCUDAStream());
     });
@@ -87,7 +90,8 @@ class PinnedAllocator final : public at::HostAllocator {
     const bool is_users = is_users_pool(pool);
     heap().release_pool(kPinned, pool);
     // Each capture makes a pool, which is forgotten here unless it has memory.
-    if (is_users || heap().segments(kPinned, pool).empty()) heap().empty_cache(kPinned, pool);
+    if (!is_users && !heap().segments(kPinned, pool).empty()) return;
+    free_or_warn([&] { heap().empty_cache(kPinned, pool); });
   }
 
 #if STRATA_TORCH_FROM(2, 14)
