@@ -20,7 +20,7 @@ struct Balance {
     place = account.place();
     live = stats.live_bytes;
     reserved = stats.reserved_bytes;
-    limit = account.limit();
+    limit = pool.is_spared() ? account.ceiling() : account.limit();
     limit_is_from_flag = limit == account.ceiling();
     if (place.kind == Place::Kind::kGpu) device = pool.context()->memory();
   }

@@ -11,6 +11,7 @@ test_sources += files(
   'overlap_test.cc',
   'resource_contract_test.cc',
   'scale_test.cc',
+  'spared_test.cc',
   'stitch_test.cc',
   'unlocked_test.cc',
 )
