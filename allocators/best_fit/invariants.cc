@@ -176,7 +176,7 @@ void PageSpace::check_invariants(const BlockList& blocks, Census& census) const 
 
 void PageBacking::check_invariants(const BlockList& blocks, Census& census) const {
   pages_.check_invariants(blocks, census);
-  if (pages_.apart().empty() || shares_apart_) return;
+  if (pages_.apart().empty() || has_cut_apart_) return;
   for (const Block* block = pages_.segment_of(pages_.apart().address);
        block->state() != BlockState::kEdge; block = block->after) {
     if (block->state() == BlockState::kHole || block->state() == BlockState::kSetAside) continue;

@@ -186,6 +186,53 @@ TEST_P(Huge, AStreamThatWaitsForTheHostStillGetsItsOwnMemory) {
   detail::Access::facade(allocator()).check_invariants();
 }
 
+TEST_P(Huge, AnotherStreamGetsTheMemoryOfOneThatWaitsForTheHost) {
+  const Lane& lane = new_lane();
+  void* cache = allocate(kCache, lane);
+  rig().hold(lane);
+  deallocate(cache, lane);
+  allocate(100 * kGiB + 6 * kMiB, new_lane());
+  EXPECT_FALSE(rig().is_idle(lane));
+}
+
+TEST_P(Huge, CuttingOneDoesNotLetSurvivorsIntoTheNextThatIsFreed) {
+  const Lane& lane = new_lane();
+  void* first = allocate(30 * kGiB, lane);
+  allocate(8 * kGiB, lane);
+  void* second = allocate(100 * kGiB, lane);
+  const HoldId hold = rig().hold(lane);
+  deallocate(first, lane);
+  allocate(30 * kGiB - 100 * kMiB, lane);
+  rig().release(hold);
+
+  deallocate(second, lane);
+  std::vector<void*> between(90);
+  for (void*& block : between) {
+    allocate(200 * kMiB, lane);
+    block = allocate(824 * kMiB, lane);
+  }
+  for (void* block : between) deallocate(block, lane);
+  const std::size_t kept = stats().live_bytes + between.size() * kMostStranded;
+  EXPECT_NO_THROW(allocate(sim_config.device_bytes - kept, lane));
+  detail::Access::facade(allocator()).check_invariants();
+}
+
+TEST_P(Huge, AfterACutAndATrimACacheTakesFewHandlesAgain) {
+  const Lane& lane = new_lane();
+  allocate(16 * kGiB, lane);
+  void* cache = allocate(kCache, lane);
+  const HoldId hold = rig().hold(lane);
+  deallocate(cache, lane);
+  allocate(6 * kGiB + 100 * kMiB, lane);
+  rig().release(hold);
+  allocator().trim();
+  calls().reset_counts();
+  allocate(300 * kMiB, lane);  // The rest of the cut handle.
+  allocate(100 * kGiB, lane);
+  EXPECT_EQ(calls().count(Call::kCreatePages), 100U);
+  detail::Access::facade(allocator()).check_invariants();
+}
+
 TEST_P(Huge, ACaptureCutsUpWhatItFrees) {
   Lane& lane = new_lane();
   begin_capture(lane);

@@ -8,19 +8,37 @@ bool PageBacking::is_huge(const Placement& placement) const {
          placement.alignment <= pages_.source.page_bytes();
 }
 
-bool PageBacking::admits_apart(const Block& free, const Placement& placement) const {
-  if (shares_apart_ || placement.apart == Apart::kAnyPart) return true;
+bool PageBacking::covers_whole_handles(const Block& free, const Placement& placement) const {
   if (!is_huge(placement)) return false;
   const Range pages{free.address, round_up(placement.bytes, pages_.source.page_bytes())};
   return pages.bytes <= free.bytes && pages_.table.whole_handles(pages).bytes == pages.bytes;
 }
 
+// Such handles cannot be released anyway.
+bool PageBacking::fits_on_cut_handles(const Block& free, const Placement& placement) const {
+  return has_cut_apart_ && placement.fits_in(free.range()) && releasable_part(free) == 0;
+}
+
+bool PageBacking::admits_apart(const Block& free, const Placement& placement) const {
+  return shares_apart_ || placement.apart == Apart::kAnyPart ||
+         covers_whole_handles(free, placement) || fits_on_cut_handles(free, placement);
+}
+
+// After one cut, later requests do not each wait in vain for the same work.
 std::size_t PageBacking::claim(Block* large, const Placement& placement) {
-  if (large->zone() != Zone::kApart) return placement.bytes;
-  shares_apart_ |= placement.apart == Apart::kAnyPart;
-  if (shares_apart_) return placement.bytes;
-  return admits_apart(*large, placement) ? round_up(placement.bytes, pages_.source.page_bytes())
-                                         : 0;
+  if (large->zone() != Zone::kApart || fits_on_cut_handles(*large, placement))
+    return placement.bytes;
+  if (covers_whole_handles(*large, placement))
+    return round_up(placement.bytes, pages_.source.page_bytes());
+  if (!admits_apart(*large, placement)) return 0;
+  shares_apart_ = has_cut_apart_ = true;
+  return placement.bytes;
+}
+
+// Nobody has waited for this block yet, so an earlier cut is no reason to cut its handles.
+void PageBacking::note_free_apart(const Block& block) {
+  if (block.bytes >= tuning::kLeastHugeBlock && releasable_part(block) == block.bytes)
+    shares_apart_ = false;
 }
 
 Range PageBacking::huge_addresses() const {
@@ -64,7 +82,7 @@ Window PageBacking::window_for_growable(std::size_t bytes, Address at) const {
 bool PageBacking::release_apart(HeapParts heap) {
   bool has_huge = false;
   heap.idle.for_each(Zone::kApart, [&](const Block* block) {
-    has_huge |= huge_addresses().contains(block->address);
+    has_huge |= huge_addresses().contains(block->address) && releasable_part(*block) > 0;
   });
   regrets_huge_handles_ |= has_huge;
   return release_idle(heap, Zone::kApart, SIZE_MAX) > 0;

@@ -130,13 +130,13 @@ Block* PageBacking::grow(HeapParts heap, std::size_t bytes, const Placement& pla
 std::size_t PageBacking::shrink(HeapParts heap, Shrinkage shrinkage) {
   if (shrinkage.bytes == SIZE_MAX) {
     remapped_bytes_ = own_stitch_mappings_ = longest_stitch_ = huge_growth_ = 0;
-    regrets_huge_handles_ = false;
+    regrets_huge_handles_ = shares_apart_ = false;
   }
   std::size_t total = 0;
   for (const Zone zone : {Zone::kApart, Zone::kLarge, Zone::kSmall}) {
     total += release_idle(heap, zone, shrinkage.bytes - std::min(shrinkage.bytes, total));
   }
-  if (pages_.held_in(Zone::kApart) == 0) shares_apart_ = false;
+  if (pages_.held_in(Zone::kApart) == 0) shares_apart_ = has_cut_apart_ = false;
   if (peers_joining_ == 0) pages_.stitches.unmap_dead_aliases(heap.guard);
   return total;
 }

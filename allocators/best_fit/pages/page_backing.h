@@ -89,7 +89,10 @@ class PageBacking final : public Backing {
   std::size_t release_idle(HeapParts heap, Zone zone, std::size_t bytes);
 
   [[nodiscard]] bool is_huge(const Placement& placement) const;
+  [[nodiscard]] bool covers_whole_handles(const Block& free, const Placement& placement) const;
+  [[nodiscard]] bool fits_on_cut_handles(const Block& free, const Placement& placement) const;
   [[nodiscard]] bool admits_apart(const Block& free, const Placement& placement) const;
+  void note_free_apart(const Block& block);
   /// The parts of the zone apart.
   [[nodiscard]] Range huge_addresses() const;
   [[nodiscard]] Range growable_addresses() const;
@@ -120,8 +123,9 @@ class PageBacking final : public Backing {
   std::size_t longest_stitch_ = 0;
   std::size_t huge_growth_ = 0;        // By blocks of huge size in a row that found few free pages.
   bool regrets_huge_handles_ = false;  // Some had to be released for other blocks.
+  bool shares_apart_ = false;  // A last resort has cut a handle there, so for now any block may.
 
-  bool shares_apart_ = false;     // A last resort has cut a handle there, so any block may.
+  bool has_cut_apart_ = false;    // Since that zone was last found empty.
   bool lacks_addresses_ = false;  // The driver refused the last stitch its addresses.
   std::vector<int> shared_with_;
   unsigned peers_joining_ = 0;  // While any is being given access, nothing is unmapped.

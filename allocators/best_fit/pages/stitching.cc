@@ -10,6 +10,7 @@ Block* PageBacking::stitch(HeapParts heap, const Placement& placement, StitchKin
 }
 
 std::vector<Block*> PageBacking::unstitch(BlockList& blocks, Block* block, LastUse& last_use) {
+  if (block->zone() == Zone::kApart) note_free_apart(*block);
   if (pages_.holds(block->address)) return {};
   return pages_.stitches.dissolve(blocks, block, last_use);
 }
