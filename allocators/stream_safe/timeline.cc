@@ -61,10 +61,11 @@ void Timeline::fence(StreamHandle stream) noexcept {
   if (kind_ != Kind::kStream) return;
 
   // The legacy stream answers with an error while a blocking stream captures, and an event on it
-  // would then invalidate that capture.
+  // would then invalidate that capture. A green context's can itself be drawn into one.
   CaptureStatus capture = CaptureStatus::kNone;
   if (stream == legacy_stream() &&
-      context_->driver().capture_status(stream, &capture) != Status::kSuccess) {
+      (context_->driver().capture_status(stream, &capture) != Status::kSuccess ||
+       capture != CaptureStatus::kNone)) {
     return;
   }
 

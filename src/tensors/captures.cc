@@ -17,7 +17,7 @@ bool Tensors::may_be_in_capture(const Tensor& tensor) {
   if (tensor.pool != nullptr && tensor.uses.empty()) return false;
   const auto is_capturing = [&](const Home* home) { return homes_.is_capturing(home->handle); };
   return is_current_stream_capturing(tensor.home->place) ||
-         (tensor.home->lasts && is_capturing(tensor.home)) ||
+         (tensor.home->lasts && !tensor.home->is_pinned() && is_capturing(tensor.home)) ||
          std::ranges::any_of(tensor.uses, is_capturing);
 }
 

@@ -68,10 +68,12 @@ bool Homes::add_guest(const Home& home, const Home& guest) {
   return route.caller.stream->timeline()->add_guest(ref_of(guest).handle());
 }
 
+// A green context's legacy stream can be drawn into a capture too.
 bool Homes::is_capturing(StreamHandle stream) const {
   CaptureStatus status = CaptureStatus::kNone;
-  if (stream != nullptr && stream != legacy_stream()) driver_.capture_status(stream, &status);
-  return status != CaptureStatus::kNone;
+  return driver_.capture_status(stream != nullptr ? stream : legacy_stream(), &status) ==
+             Status::kSuccess &&
+         status != CaptureStatus::kNone;
 }
 
 CaptureInfo Homes::capture_of(const Home& home) const {

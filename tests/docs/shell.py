@@ -82,6 +82,8 @@ def unknown_words(words: list[str]) -> list[str] | None:
             return []  # test_renaming.py builds a real program with it.
         case ["ninja", "-C", _, *targets]:
             return unknown_targets(targets)
+        case ["python3", "-m", "frameworks", *rest]:
+            return unknown_script_words("bench/frameworks/__main__.py", rest)
         case ["perf", "record", *rest] | ["python3", *rest]:
             return unknown_words(rest)
         case [program, *_] if program.startswith("build/bench/"):

@@ -77,6 +77,20 @@ class Graphs(TorchTest):
         graph.replay()
         self.assert_all(result, 3)
 
+    def test_a_green_contexts_default_stream_may_join_a_capture(self) -> None:
+        context = torch.cuda.green_contexts.GreenContext.create(num_sms=16, device_id=0)
+        source, graph = byte_tensor(8 * MIB, 1), torch.cuda.CUDAGraph()
+        context.set_context()
+        result = source + 1
+        context.pop_context()
+        with torch.cuda.graph(graph):
+            context.set_context()
+            result = source + 2  # This frees the earlier one.
+            context.pop_context()
+            total = result + source
+        graph.replay()
+        self.assert_all(total, 4)
+
     def test_a_forked_stream_with_record_stream(self) -> None:
         side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         with torch.cuda.stream(side):

@@ -42,9 +42,9 @@ void allocate_on_a_stream(void* strata) {
   void* block = nullptr;
   const auto allocate = reinterpret_cast<Allocate>(dlsym(strata, "strata_malloc_async"));
   require(allocate(&block, 64 * kMiB, nullptr) == 0, "allocate");
-  IpcHandle handle{};  // Only virtual memory cannot be exported.
-  const bool exported = cuIpcGetMemHandle(&handle, address_of(block)) == Status::kSuccess;
-  std::puts(exported ? "segment" : "virtual");
+  PagesHandle pages = 0;  // Only virtual memory has a handle.
+  const bool has_handle = cuMemRetainAllocationHandle(&pages, block) == Status::kSuccess;
+  std::puts(has_handle ? "virtual" : "segment");
 }
 
 void take_step(std::string_view step, const std::string& build) {
