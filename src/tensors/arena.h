@@ -21,7 +21,7 @@ class Arena {
   struct Kind {
     Address stream = 0;
     bool small = false;
-    auto operator<=>(const Kind&) const = default;
+    auto operator<=>(const Kind&) const = default;  // NOLINT(*-use-nullptr)
   };
 
   struct Segment {
@@ -60,7 +60,7 @@ class Arena {
     std::size_t bytes = 0;
     int serial = 0;
     Address address = 0;
-    auto operator<=>(const SizeKey&) const = default;
+    auto operator<=>(const SizeKey&) const = default;  // NOLINT(*-use-nullptr)
   };
 
   [[nodiscard]] SizeKey key_of(Range gap) const;

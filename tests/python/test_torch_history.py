@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from typing import Any
 
 from support import MIB, run_code
 from torch_support import TorchTest, byte_tensor, settle, torch
@@ -9,22 +10,22 @@ from torch_support import TorchTest, byte_tensor, settle, torch
 memory = torch.cuda.memory
 
 
-def pages_of(address, size):
+def pages_of(address: int, size: int) -> set[int]:
     return set(range(address // 512, (address + size + 511) // 512))
 
 
-def names_in(frames):
+def names_in(frames: list[Any]) -> set[str]:
     return {frame["name"] for frame in frames}
 
 
 class History(TorchTest):
-    def setUp(self):
+    def setUp(self) -> None:
         super().setUp()
         self.addCleanup(memory._record_memory_history, None)
         memory._record_memory_history(stacks="python", clear_history=True)
 
-    def test_a_live_tensor_and_its_events_have_their_stacks(self):
-        def make():
+    def test_a_live_tensor_and_its_events_have_their_stacks(self) -> None:
+        def make() -> Any:
             return byte_tensor(3 * MIB + 1)
 
         kept = make()
@@ -47,7 +48,7 @@ class History(TorchTest):
             ],
         )
 
-    def test_replaying_the_events_gives_the_final_segments(self):
+    def test_replaying_the_events_gives_the_final_segments(self) -> None:
         """PyTorch's viewer counts on this. The growing tensor makes the heap stitch."""
         held = set().union(
             *(pages_of(s["address"], s["total_size"]) for s in torch.cuda.memory_snapshot())
@@ -76,7 +77,7 @@ class History(TorchTest):
         self.assertEqual(sum(s["total_size"] for s in segments), torch.cuda.memory_reserved())
         self.assertEqual(sum(s["allocated_size"] for s in segments), torch.cuda.memory_allocated())
 
-    def test_a_dump_opens_in_pytorchs_tools_and_shows_a_shortage(self):
+    def test_a_dump_opens_in_pytorchs_tools_and_shows_a_shortage(self) -> None:
         kept = byte_tensor(8 * MIB)
         self.assertRaises(torch.OutOfMemoryError, byte_tensor, 1 << 42)
         with tempfile.NamedTemporaryFile() as file:
@@ -87,7 +88,7 @@ class History(TorchTest):
         self.assertIn(f"{kept.numel() / MIB}MiB", torch.cuda._memory_viz.trace(snapshot))
         self.assertIn("total_reserved", torch.cuda._memory_viz.segsum(snapshot))
 
-    def test_only_the_newest_entries_are_kept(self):
+    def test_only_the_newest_entries_are_kept(self) -> None:
         memory._record_memory_history(
             max_entries=3, skip_actions=["free_requested"], stacks="python"
         )
@@ -100,7 +101,7 @@ class History(TorchTest):
 
 
 class Callbacks(TorchTest):
-    def test_the_stream_sanitizer_hears_of_each_tensor(self):
+    def test_the_stream_sanitizer_hears_of_each_tensor(self) -> None:
         output = run_code("""
             import strata_alloc, torch, torch.cuda._gpu_trace as trace
             strata_alloc.torch.install()

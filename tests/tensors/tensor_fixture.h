@@ -1,6 +1,8 @@
 // The fixture of the TensorHeap's tests, which plays the framework.
 #pragma once
 
+#include <algorithm>
+
 #include "strata/detail/tensor_heap.h"
 #include "support/allocator_fixture.h"
 
