@@ -63,6 +63,10 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"guard_pages", kInteger<&Options::guard_pages, 0, 1'000'000'000>, kAtStart,
      "Place about one in this many device blocks just before unmapped addresses, so that an access "
      "past its end faults. Each such block takes at least 2 MiB. 1 guards every block and 0 none."},
+    {"watch", kSwitch<&Options::watch>, kAtStart,
+     "Report each kernel that reads uninitialized memory, or touches memory just outside a block "
+     "or "
+     "after its free. It needs NVIDIA's Sanitizer API and NVRTC."},
     {"sanitizer_annotations", kSwitch<&Options::sanitizer_annotations>, kAtStart,
      "Tell compute-sanitizer the bounds and lifetime of each device block."},
     {"fail_allocation", kInteger<&Options::fail_allocation, 0, INT64_MAX>, kAtStart,

@@ -88,6 +88,8 @@ struct Options {
   alignas(std::uint64_t) bool leave_async_to_driver = false;
   bool leave_managed_to_driver = false;
 
+  bool watch = false;  ///< One of the checks. It is here so that the others keep their places.
+
   detail::Spare<31> spare_{};
 
   /// Sets one field from text, as typed on a command line. Throws Error for an unknown name or a

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/log.h"
+#include "sites/frame_names.h"
 
 namespace strata::detail {
 namespace {
@@ -80,9 +81,9 @@ void Findings::record(const std::string& kind) {
   }
 }
 
-void Findings::add(const Finding& finding) {
+bool Findings::add(const Finding& finding) {
   const std::lock_guard lock(mutex_);
-  if (!seen_.emplace(finding.kind, finding.allocated_at, finding.refused_at).second) return;
+  if (!seen_.emplace(finding.kind, finding.allocated_at, finding.refused_at).second) return false;
   record(finding.kind);
 
   look_up({finding.allocated_at, finding.freed_at, finding.refused_at});
@@ -92,12 +93,27 @@ void Findings::add(const Finding& finding) {
     constexpr std::string_view kIndent = "    from ";
     text += "  " + label + " " + describe_stack(sources_[site], kIndent).substr(kIndent.size());
   };
+  if (finding.access && !finding.access->source.frames.empty()) {
+    text += "  at " + describe_lead(finding.access->source) + "\n";
+  }
+  for (const Launch& launch : finding.launches) {
+    text += "  kernel " + readable_name(launch.kernel) + "\n";
+    look_up({launch.launched_at, launch.captured_at, launch.python_was_at, finding.copied_to});
+    for (const Site* site : {launch.launched_at, launch.captured_at}) {
+      if (site != nullptr) sources_[site] = without_launch_stubs(sources_[site], launch.kernel);
+    }
+    add_stack("launched at", launch.launched_at);
+    add_stack("captured at", launch.captured_at);
+    add_stack("while Python was last at", launch.python_was_at);
+  }
+  add_stack("copied to a block from", finding.copied_to);
   add_stack(std::string("the bad ") + finding.refused_call + " is at", finding.refused_at);
   add_stack("allocated at", finding.allocated_at);
   add_stack("freed at", finding.freed_at);
   text.pop_back();
   if (finding.allocated_at != nullptr) text += "\n  site " + format_site(finding.allocated_at->id);
   log(LogLevel::kWarning, text);
+  return true;
 }
 
 std::uint64_t Findings::count() {

@@ -1,8 +1,10 @@
 // Reports what the checks find: to the log, and to --report_dir for `strata run`. Thread-safe.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -11,10 +13,22 @@
 #include <vector>
 
 #include "checks/tracked_block.h"
+#include "sites/launch.h"
 #include "sites/output_file.h"
 #include "sites/symbolizer.h"
 
 namespace strata::detail {
+
+/// A kernel's access to a block.
+struct KernelAccess {
+  SourceStack source{};           ///< In the device's code. Empty without line info.
+  std::uint64_t code_offset = 0;  ///< The instruction's, in its function.
+  std::array<std::uint32_t, 3> block{};
+  std::array<std::uint32_t, 3> thread{};
+  std::int64_t offset = 0;  ///< From the start of the block that it touched.
+  std::uint32_t bytes = 0;
+  bool writes = false;
+};
 
 struct Finding {
   std::string kind;  ///< "buffer overflow", "leak".
@@ -23,6 +37,10 @@ struct Finding {
   const Site* freed_at = nullptr;
   const Site* refused_at = nullptr;  ///< A call that was refused.
   const char* refused_call = "free";
+  /// The launch that made `access`. Without one, those that may have faulted, the latest first.
+  std::vector<Launch> launches{};
+  std::optional<KernelAccess> access{};
+  const Site* copied_to = nullptr;  ///< Poison from `allocated_at` was read in a block from here.
 };
 
 /// "a block of 40 bytes at 0x... (gpu:0)".
@@ -38,7 +56,8 @@ class Findings {
 
   /// Only the first of each kind and allocation site is kept, so a bug in a loop is one finding.
   /// Refused calls count for each site that makes them.
-  void add(const Finding& finding);
+  /// Returns whether it was reported.
+  bool add(const Finding& finding);
   std::uint64_t count();
 
   /// One finding for each site, the largest first.

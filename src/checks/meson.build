@@ -9,6 +9,7 @@ core_sources += files(
   'sampling.cc',
   'trace_writer.cc',
   'verifier.cc',
+  'watch/run_files.cc',
 )
 
 # Only this file sees the toolkit's headers.

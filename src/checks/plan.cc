@@ -27,7 +27,8 @@ CheckPlan::CheckPlan(const Options& options)
       frees(options.check_frees.value_or(options.check)),
       leaks(leaks_for(options)),
       guard_one_in(options.guard_pages),
-      annotations(options.sanitizer_annotations) {
+      annotations(options.sanitizer_annotations),
+      watch(options.watch) {
   if (!annotations) return;
   if (watches_bytes() || guard_one_in != 0) {
     fail(Status::kInvalidValue,
@@ -41,7 +42,7 @@ CheckPlan::CheckPlan(const Options& options)
 bool has_checks(const Options& options) {
   const CheckPlan plan(options);
   return plan.watches_bytes() || plan.frees || plan.leaks != CheckPlan::Leaks::kNone ||
-         plan.guard_one_in != 0;
+         plan.guard_one_in != 0 || plan.watch;
 }
 
 bool tracks_blocks(const Options& options) {

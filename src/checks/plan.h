@@ -27,6 +27,7 @@ struct CheckPlan {
   Leaks leaks = Leaks::kNone;
   std::uint64_t guard_one_in = 0;
   bool annotations = false;
+  bool watch = false;
 };
 
 /// Whether any check that can have a finding is on. These three throw as CheckPlan does.

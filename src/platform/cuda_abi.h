@@ -128,6 +128,7 @@ using HostFunction = void (*)(void*);
   X(cuMemRetainAllocationHandle, PagesHandle*, void*)                                            \
   X(cuMemExportToShareableHandle, void*, PagesHandle, int, std::uint64_t)                        \
   X(cuMemImportFromShareableHandle, PagesHandle*, void*, int)                                    \
+  X(cuMemsetD32Async, Address, std::uint32_t, std::size_t, StreamHandle)                         \
   X(cuMemsetD8Async, Address, std::uint8_t, std::size_t, StreamHandle)                           \
   X(cuMemcpyAsync, Address, Address, std::size_t, StreamHandle)                                  \
   X(cuStreamCreate, StreamHandle*, unsigned)                                                     \

@@ -246,6 +246,9 @@ Status CudaDriver::wait_for_event(StreamHandle stream, EventHandle event) {
 Status CudaDriver::fill_async(Range range, std::uint8_t value, StreamHandle stream) {
   return cu_.cuMemsetD8Async(range.address, value, range.bytes, stream);
 }
+Status CudaDriver::fill_words_async(Range range, std::uint32_t word, StreamHandle stream) {
+  return cu_.cuMemsetD32Async(range.address, word, range.bytes / sizeof word, stream);
+}
 Status CudaDriver::copy_async(Address to, Address from, std::size_t bytes, StreamHandle stream) {
   return cu_.cuMemcpyAsync(to, from, bytes, stream);
 }

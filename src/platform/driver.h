@@ -156,6 +156,8 @@ class Driver {
   virtual Status synchronize_stream(StreamHandle stream) = 0;
   virtual Status wait_for_event(StreamHandle stream, EventHandle event) = 0;  // cuStreamWaitEvent
   virtual Status fill_async(Range range, std::uint8_t value, StreamHandle stream) = 0;
+  /// cuMemsetD32Async. Both ends of `range` are multiples of four.
+  virtual Status fill_words_async(Range range, std::uint32_t word, StreamHandle stream) = 0;
   virtual Status copy_async(Address to, Address from, std::size_t bytes, StreamHandle stream) = 0;
 
   // Kernels.

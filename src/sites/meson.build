@@ -2,6 +2,7 @@ core_sources += files(
   'addr2line.cc',
   'elf_file.cc',
   'frame_names.cc',
+  'launch.cc',
   'modules.cc',
   'output_file.cc',
   'python_stack.cc',

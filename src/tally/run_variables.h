@@ -13,6 +13,12 @@ inline constexpr const char* kStatsVariable = "STRATA_STATS";
 /// Has the Python package give each CuPy array a block of its own. The debug flags need that.
 inline constexpr const char* kCupyArraysVariable = "STRATA_CUPY_ARRAYS";
 
+/// Narrows --watch to the kernels whose names match one of these patterns, separated by commas.
+inline constexpr const char* kWatchKernelsVariable = "STRATA_WATCH_KERNELS";
+
+/// Folders, separated by colons, in which --watch first looks for NVIDIA's libraries and tools.
+inline constexpr const char* kWatchPathVariable = "STRATA_WATCH_PATH";
+
 inline constexpr const char* kNothingIntercepted =
     "nothing was intercepted. The program allocated no CUDA memory, or it escaped Strata: it is "
     "statically linked or setuid, runs in a container, clears LD_PRELOAD, or uses only arrays and "

@@ -1,4 +1,5 @@
 // SimDriver's streams, and the work that they take.
+#include <algorithm>
 #include <cstring>
 
 #include "platform/sim/machine.h"
@@ -122,16 +123,37 @@ Status SimDriver::launch(StreamHandle stream, SimKernel kernel) {
   });
 }
 
+namespace {
+
+template <typename Unit>
+Status queue_fill(Machine& machine, Range range, Unit value, StreamHandle stream) {
+  machine.live_context(nullptr);
+  StreamState& state = machine.stream_for_work(stream);
+  if (range.empty()) return Status::kSuccess;
+  if (range.address % sizeof value != 0) return Status::kInvalidValue;
+  require_mapped(machine, range);
+  const auto fill = [=] {
+    if constexpr (sizeof value == 1) {
+      std::memset(pointer_to(range.address), value, range.bytes);
+    } else {
+      std::fill_n(static_cast<Unit*>(pointer_to(range.address)), range.bytes / sizeof value, value);
+    }
+  };
+  machine.enqueue(state, {.kernel = {.body = fill, .writes = {range}}});
+  return Status::kSuccess;
+}
+
+}  // namespace
+
 Status SimDriver::fill_async(Range range, std::uint8_t value, StreamHandle stream) {
   return machine_->call(Call::kFillAsync, [&](Machine& machine) {
-    machine.live_context(nullptr);
-    StreamState& state = machine.stream_for_work(stream);
-    if (range.empty()) return Status::kSuccess;
-    require_mapped(machine, range);
-    const auto fill = [=] { std::memset(pointer_to(range.address), value, range.bytes); };
-    machine.enqueue(state, {.kernel = {.body = fill, .writes = {range}}});
-    return Status::kSuccess;
+    return queue_fill(machine, range, value, stream);
   });
+}
+
+Status SimDriver::fill_words_async(Range range, std::uint32_t word, StreamHandle stream) {
+  return machine_->call(Call::kFillAsync,
+                        [&](Machine& machine) { return queue_fill(machine, range, word, stream); });
 }
 
 Status SimDriver::copy_async(Address to, Address from, std::size_t bytes, StreamHandle stream) {

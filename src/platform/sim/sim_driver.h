@@ -85,6 +85,7 @@ class SimDriver final : public Driver {
   Status synchronize_stream(StreamHandle stream) override;
   Status wait_for_event(StreamHandle stream, EventHandle event) override;
   Status fill_async(Range range, std::uint8_t value, StreamHandle stream) override;
+  Status fill_words_async(Range range, std::uint32_t word, StreamHandle stream) override;
   Status copy_async(Address to, Address from, std::size_t bytes, StreamHandle stream) override;
 
   Status load_module(const void* image, ModuleHandle* module) override;

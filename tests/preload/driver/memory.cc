@@ -170,6 +170,10 @@ Status cuMemsetD8Async(Address address, std::uint8_t value, std::size_t bytes,
                        StreamHandle stream) {
   return machine().fill_async({address, bytes}, value, stream);
 }
+Status cuMemsetD32Async(Address address, std::uint32_t word, std::size_t words,
+                        StreamHandle stream) {
+  return machine().fill_words_async({address, words * sizeof word}, word, stream);
+}
 Status cuMemcpyAsync(Address to, Address from, std::size_t bytes, StreamHandle stream) {
   return machine().copy_async(to, from, bytes, stream);
 }
