@@ -3,6 +3,7 @@ core_sources += files(
   'findings.cc',
   'inspector.cc',
   'inspector_reports.cc',
+  'launch_file.cc',
   'patterns.cc',
   'plan.cc',
   'quarantine.cc',

@@ -19,6 +19,18 @@ inline constexpr const char* kWatchKernelsVariable = "STRATA_WATCH_KERNELS";
 /// Folders, separated by colons, in which --watch first looks for NVIDIA's libraries and tools.
 inline constexpr const char* kWatchPathVariable = "STRATA_WATCH_PATH";
 
+/// A switch for a hunt's run: each process lists the launches that the poison may have reached, as
+/// checks/launch_file.h describes.
+inline constexpr const char* kListLaunchesVariable = "STRATA_HUNT_LIST_LAUNCHES";
+
+/// An ordinal in that list. Just before that launch, the poison that is left turns into the
+/// baseline, as does that of every later block. So only earlier launches see any.
+inline constexpr const char* kHealBeforeVariable = "STRATA_HUNT_HEAL_BEFORE";
+
+/// The same, just after that launch. If healing before a launch keeps the results and healing after
+/// it does not, the reader is that launch, and not the host or a kernel that the list lacks.
+inline constexpr const char* kHealAfterVariable = "STRATA_HUNT_HEAL_AFTER";
+
 inline constexpr const char* kNothingIntercepted =
     "nothing was intercepted. The program allocated no CUDA memory, or it escaped Strata: it is "
     "statically linked or setuid, runs in a container, clears LD_PRELOAD, or uses only arrays and "
