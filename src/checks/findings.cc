@@ -1,15 +1,15 @@
 #include "checks/findings.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
 #include "base/log.h"
-#include "sites/frame_names.h"
 
 namespace strata::detail {
 namespace {
 
-constexpr const char* kFindingsEnding = ".findings";
 constexpr std::size_t kTopSites = 5;
 
 struct Holding {
@@ -47,6 +47,18 @@ std::vector<const Site*> sites_of(std::span<const TrackedBlock> blocks) {
   return {sites.begin(), sites.end()};
 }
 
+std::vector<const Site*> sites_of(const Finding& finding) {
+  std::vector sites{finding.allocated_at, finding.freed_at, finding.refused_at, finding.copied_to};
+  for (const Launch& launch : finding.launches) {
+    sites.insert(sites.end(), {launch.launched_at, launch.captured_at, launch.python_was_at});
+  }
+  return sites;
+}
+
+std::string kernel_of(const Finding& finding) {
+  return finding.launches.empty() ? "" : finding.launches.front().kernel;
+}
+
 }  // namespace
 
 std::string describe(const TrackedBlock& block) {
@@ -55,7 +67,8 @@ std::string describe(const TrackedBlock& block) {
 }
 
 std::uint64_t count_findings(const std::string& folder) {
-  return lines_in_folder(folder, kFindingsEnding).size();
+  return std::ranges::count_if(read_findings(folder),
+                               [](const FindingReport& report) { return !report.suppressed_by; });
 }
 
 /// Sites are looked up together, because each module costs one run of addr2line.
@@ -71,54 +84,79 @@ void Findings::look_up(const std::vector<const Site*>& sites) {
   for (std::size_t i = 0; i < unknown.size(); ++i) sources_[unknown[i]] = std::move(sources[i]);
 }
 
-void Findings::record(const std::string& kind) {
-  if (folder_.empty()) return;
-  try {
-    if (seen_.size() == 1) file_ = OutputFile::for_this_process(folder_ + "/", kFindingsEnding);
-    file_.append(kind + "\n");
-  } catch (const Error& error) {
-    log(LogLevel::kWarning, error.what());
+Findings::Key Findings::key_of(const Finding& finding) {
+  std::string place;
+  // Unwritten memory has one cause, however many lines read it.
+  if (finding.access && finding.kind != "uninitialized read") {
+    const SourceStack& source = finding.access->source;
+    const Location* lead = source.frames.empty() ? nullptr : &source.frames[source.lead];
+    place = lead != nullptr && lead->line != 0 ? lead->file + ":" + std::to_string(lead->line)
+                                               : "in " + kernel_of(finding);
   }
+  return {finding.kind, finding.allocated_at, finding.refused_at, place};
+}
+
+Findings::FullKey Findings::full_key_of(const Finding& finding) {
+  std::string code = kernel_of(finding);
+  if (finding.access) {
+    for (const Location& frame : finding.access->source.frames) code += "\n" + describe(frame);
+  }
+  return {key_of(finding), sites_of(finding), code};
+}
+
+FindingReport Findings::report_of(const Finding& finding) {
+  look_up(sites_of(finding));
+  const auto source = [&](const Site* site) {
+    return site != nullptr ? std::optional(sources_[site]) : std::nullopt;
+  };
+  FindingReport report{.kind = finding.kind,
+                       .detail = finding.detail,
+                       .process = getpid(),
+                       .access = finding.access,
+                       .copied_to = source(finding.copied_to),
+                       .refused_call = finding.refused_call,
+                       .refused_at = source(finding.refused_at),
+                       .allocated_at = source(finding.allocated_at),
+                       .freed_at = source(finding.freed_at)};
+  if (finding.allocated_at != nullptr) report.site = finding.allocated_at->id;
+  for (const Launch& launch : finding.launches) {
+    const auto users_part = [&](const Site* site) {
+      return site != nullptr ? std::optional(without_launch_stubs(sources_[site], launch.kernel))
+                             : std::nullopt;
+    };
+    report.launches.push_back({launch.kernel, users_part(launch.launched_at),
+                               users_part(launch.captured_at), source(launch.python_was_at)});
+  }
+  report.suppressed_by = suppressions_.match(report);
+  return report;
 }
 
 bool Findings::add(const Finding& finding) {
   const std::lock_guard lock(mutex_);
-  if (!seen_.emplace(finding.kind, finding.allocated_at, finding.refused_at).second) return false;
-  record(finding.kind);
+  const std::pair kind_and_site(finding.kind, finding.allocated_at);
+  if (finding.access) {
+    caught_in_a_kernel_.insert(kind_and_site);
+  } else if (finding.launches.empty() && caught_in_a_kernel_.contains(kind_and_site)) {
+    return false;
+  }
+  const Key key = key_of(finding);
+  if (reported_.contains(key) || known_to_match_.contains(full_key_of(finding))) return false;
 
-  look_up({finding.allocated_at, finding.freed_at, finding.refused_at});
-  std::string text = finding.kind + ": " + finding.detail + "\n";
-  const auto add_stack = [&](const std::string& label, const Site* site) {
-    if (site == nullptr) return;
-    constexpr std::string_view kIndent = "    from ";
-    text += "  " + label + " " + describe_stack(sources_[site], kIndent).substr(kIndent.size());
-  };
-  if (finding.access && !finding.access->source.frames.empty()) {
-    text += "  at " + describe_lead(finding.access->source) + "\n";
+  const FindingReport report = report_of(finding);
+  if (report.suppressed_by) {
+    known_to_match_.insert(full_key_of(finding));
+    if (suppressed_.insert(key).second) file_.append(report);
+    return false;
   }
-  for (const Launch& launch : finding.launches) {
-    text += "  kernel " + readable_name(launch.kernel) + "\n";
-    look_up({launch.launched_at, launch.captured_at, launch.python_was_at, finding.copied_to});
-    for (const Site* site : {launch.launched_at, launch.captured_at}) {
-      if (site != nullptr) sources_[site] = without_launch_stubs(sources_[site], launch.kernel);
-    }
-    add_stack("launched at", launch.launched_at);
-    add_stack("captured at", launch.captured_at);
-    add_stack("while Python was last at", launch.python_was_at);
-  }
-  add_stack("copied to a block from", finding.copied_to);
-  add_stack(std::string("the bad ") + finding.refused_call + " is at", finding.refused_at);
-  add_stack("allocated at", finding.allocated_at);
-  add_stack("freed at", finding.freed_at);
-  text.pop_back();
-  if (finding.allocated_at != nullptr) text += "\n  site " + format_site(finding.allocated_at->id);
-  log(LogLevel::kWarning, text);
+  reported_.insert(key);
+  file_.append(report);
+  log(LogLevel::kWarning, finding_as_text(report));
   return true;
 }
 
 std::uint64_t Findings::count() {
   const std::lock_guard lock(mutex_);
-  return seen_.size();
+  return reported_.size();
 }
 
 void Findings::add_leaks(std::span<const TrackedBlock> blocks) {

@@ -77,12 +77,17 @@ std::string without_brackets(std::string_view name) {
 
 }  // namespace
 
-std::string readable_name(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol.substr(0, symbol.find('.'));  // As in main.cold.
+std::string demangle(const std::string& symbol) {
+  if (!symbol.starts_with("_Z")) return symbol;  // A kernel named f would become "float".
   int status = 0;
   const std::unique_ptr<char, void (*)(void*)> demangled(
       abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, &status), std::free);
-  const std::string name = demangled != nullptr ? without_brackets(demangled.get()) : "";
+  return demangled != nullptr ? demangled.get() : symbol;
+}
+
+std::string readable_name(const std::string& symbol) {
+  if (!symbol.starts_with("_Z")) return symbol.substr(0, symbol.find('.'));  // As in main.cold.
+  const std::string name = without_brackets(demangle(symbol));
   return name.empty() ? symbol : name;
 }
 

@@ -8,6 +8,9 @@
 
 namespace strata::detail {
 
+/// With every namespace, argument and parameter. `symbol` itself if it cannot be demangled.
+std::string demangle(const std::string& symbol);
+
 /// Demangles, and drops the return type, the template arguments and the parameters.
 std::string readable_name(const std::string& symbol);
 

@@ -2,6 +2,7 @@ core_sources += files(
   'addr2line.cc',
   'elf_file.cc',
   'frame_names.cc',
+  'kernel_name.cc',
   'launch.cc',
   'modules.cc',
   'output_file.cc',

@@ -10,6 +10,12 @@ inline constexpr const char* kRunFolderVariable = "STRATA_RUN_FOLDER";
 /// Without `strata run`, this switch makes each process print its own tally.
 inline constexpr const char* kStatsVariable = "STRATA_STATS";
 
+/// A file of rules for the findings that are not to be reported.
+inline constexpr const char* kSuppressionsVariable = "STRATA_SUPPRESSIONS";
+
+/// With this switch, `strata run` shows leaks and does not fail for them.
+inline constexpr const char* kLeaksAreWarningsVariable = "STRATA_LEAKS_ARE_WARNINGS";
+
 /// Has the Python package give each CuPy array a block of its own. The debug flags need that.
 inline constexpr const char* kCupyArraysVariable = "STRATA_CUPY_ARRAYS";
 

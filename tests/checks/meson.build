@@ -11,11 +11,13 @@ strata_checks_tests = executable(
   files(
     'bounds_test.cc',
     'cost_test.cc',
+    'findings_test.cc',
     'gallery_test.cc',
     'lifetime_test.cc',
     'modules_test.cc',
     'process_test.cc',
     'sites_test.cc',
+    'suppressions_test.cc',
     'trace_file_test.cc',
   ),
   dependencies: [test_support_dep, cli_dep],
