@@ -1,0 +1,79 @@
+"""On a GPU, one watched run names each planted bug, and correct programs give no finding.
+
+All the checks run side by side. Choose some with -k.
+"""
+
+import unittest
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from planted_bugs import BUGS, Bug
+from programs import run, run_watched
+from reports import require_finding, require_no_finding
+
+
+def is_named(bug: Bug, *flags: str) -> None:
+    result = run_watched([*bug.program.command(), *bug.arguments], flags)
+    require_finding(result, bug.finding)
+    result.require(result.status == bug.status, f"The exit status is not {bug.status}.")
+    if bug.arguments and bug.status == 1:
+        result.require(" passed\n" in result.output, "The program did not carry on.")
+
+
+def twin_is_clean(bug: Bug) -> None:
+    require_no_finding(run_watched([*bug.program.command(), *bug.arguments, "--fixed"]))
+
+
+def other_kernels_are_not_watched() -> None:
+    bug = BUGS["device_memory"]
+    command = [*bug.program.command(), *bug.arguments]
+    require_no_finding(run_watched(command, ["--watch_kernels=*enumerate*"]))
+
+
+def a_linked_program_is_watched() -> None:
+    bug = BUGS["gallery_missing_record_stream"]
+    watch = {"STRATA_WATCH": "1"}
+    require_finding(run(bug.program.command(), watch), bug.finding)
+    require_no_finding(run([*bug.program.command(), "--fixed"], watch))
+
+
+def all_checks() -> dict[str, Callable[[], None]]:
+    checks: dict[str, Callable[[], None]] = {}
+    for name, bug in BUGS.items():
+        checks[f"bug_{name}"] = partial(is_named, bug)
+        checks[f"fixed_{name}"] = partial(twin_is_clean, bug)
+    return checks | {
+        "kernels_included": partial(is_named, BUGS["device_memory"], "--watch_kernels=x,*triple*"),
+        "kernels_excluded": other_kernels_are_not_watched,
+        "linked": a_linked_program_is_watched,
+    }
+
+
+class Outcome(unittest.FunctionTestCase):
+    """Waits for a check that is already under way."""
+
+    def __str__(self) -> str:
+        return self.shortDescription() or ""
+
+
+def skip() -> None:
+    raise unittest.SkipTest("there is no GPU")
+
+
+def load_tests(loader: unittest.TestLoader, *_: object) -> unittest.TestSuite:
+    checks = all_checks()
+    patterns = loader.testNamePatterns or ["*"]
+    has_gpu = Path("/dev/nvidiactl").exists()
+    pool = ThreadPoolExecutor(len(checks))  # It is `run` that limits the processes.
+    return unittest.TestSuite(
+        Outcome(pool.submit(check).result if has_gpu else skip, description=name)
+        for name, check in checks.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+    )
+
+
+if __name__ == "__main__":
+    unittest.main()
