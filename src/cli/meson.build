@@ -23,6 +23,7 @@ cli_hot_library = static_library(
     'hunt/compare/binary_model.cc',
     'hunt/compare/line_fields.cc',
     'hunt/compare/outcome.cc',
+    'hunt/compare/text_coverage.cc',
     'hunt/compare/text_lines.cc',
     'hunt/compare/text_model.cc',
     'replay/replayer.cc',

@@ -10,6 +10,8 @@
 namespace strata::detail::hunting {
 namespace {
 
+using Names = std::vector<std::string>;
+
 Outcome printing(std::string text) { return {{}, {{"out", std::move(text)}}, {}}; }
 
 Baseline learned_from(const std::vector<std::string>& runs, const CompareRules& rules = {}) {
@@ -78,7 +80,73 @@ TEST(HuntCompare, NoiseCoversAColumnAndNothingElse) {
   EXPECT_EQ(change(baseline, "a 1 0.4\na 2 0.9\nb 7\n"), "same");
   EXPECT_EQ(change(baseline, "a 1 0.5\na 3 0.7\nb 7\n"), "a 2 0.7 -> a 3 0.7");
   EXPECT_EQ(change(baseline, "a 1 0.5\na 2 1.3e36\nb 7\n"), "a 2 0.7 -> a 2 1.3e36");
-  EXPECT_EQ(baseline.coverage().noisy, std::vector<std::string>{"out, line 1: a 1 0.5"});
+  EXPECT_EQ(baseline.coverage().noisy, Names{"out, line 1: a 1 0.5 (value 2, in 2 lines)"});
+}
+
+bool is_all_noise(const std::vector<std::string>& runs) {
+  return learned_from(runs).coverage().all_noise == Names{"out"};
+}
+
+/// Two runs that print 0.25 and 0.75 for each "@".
+std::vector<std::string> varying(const std::string& form) {
+  std::vector<std::string> runs(2);
+  for (const char letter : form) {
+    runs[0] += letter == '@' ? "0.25" : std::string(1, letter);
+    runs[1] += letter == '@' ? "0.75" : std::string(1, letter);
+  }
+  return runs;
+}
+
+TEST(HuntCompare, HeadersAndRowNumbersDoNotRedeemAnOutputOfNoise) {
+  for (const char* form : {"@\n", "price\n@\n", "solver 1.0\n2 rows\n@ @\n@ @\n",
+                           "x1,ok\r\n@,@\r\n", "# 100 paths\nprice @\n", "step,loss\n1,@\n2,@\n",
+                           "t=0.1 u=@\nt=0.2 u=@\nt=0.3 u=@\n", "Timings\ncopy 3 ms\npid 7\n"}) {
+    EXPECT_TRUE(is_all_noise(varying(form))) << form;
+  }
+  for (const char* form :
+       {"", "words\n", "1\n2\n3\n", "# 5\n", "4 4\n9 2\n@\n", "sum 5\nseed @\n", "@\nPASSED\n",
+        "sum 5\ntook 3 ms\n", "7,@\n3,@\n4,@\n", "labels\ncat\ntook 3 ms\n"}) {
+    EXPECT_FALSE(is_all_noise(varying(form))) << form;
+  }
+  EXPECT_FALSE(is_all_noise({"1.0000001\n", "1.0000002\n"}));
+  EXPECT_FALSE(is_all_noise({"5.5\n1e-9\n", "5.5\n3e-9\n"})) << "5.5 is still compared closely";
+}
+
+TEST(HuntCompare, ABinaryOutputIsAllNoiseIfMostOfWhatFollowsItsHeaderIs) {
+  const std::string header = "{'descr': '<i4', 'shape': (2,)} ";
+  EXPECT_TRUE(is_all_noise({header + bytes_of<int>({1, 2}), header + bytes_of<int>({3, 4})}));
+  EXPECT_TRUE(is_all_noise({bytes_of<int>({3, 1, 2, 3}), bytes_of<int>({3, 4, 5, 6})}));
+  EXPECT_FALSE(is_all_noise({bytes_of<int>({3, 1, 2, 3}), bytes_of<int>({3, 1, 2, 6})}));
+  EXPECT_FALSE(
+      is_all_noise({bytes_of<float>({0, 1, 2}), bytes_of<float>({0, 1.000001, 2.000001})}));
+}
+
+TEST(HuntCompare, NoiseInResultsIsListedBeforeTimingsWhateverItsOutput) {
+  const auto run = [](const char* printed, const char* written) {
+    return Outcome{{}, {{"out", printed}, {"file", written}}, {}};
+  };
+  Baseline baseline(run("took 3 ms\nat 0x7f12a000000\nsum 1000 of 7\n", "2.5\n"), {});
+  baseline.learn(run("took 4 ms\nat 0x7f55a000000\nsum 1001 of 7\n", "7.5\n"));
+  EXPECT_EQ(baseline.coverage().noisy,
+            (Names{"file, line 1: 2.5", "out, line 3: sum 1000 of 7 (value 1)",
+                   "out, line 1: took 3 ms", "out, line 2: at 0x7f12a000000"}));
+  EXPECT_EQ(baseline.coverage().all_noise, Names{"file"});
+}
+
+TEST(HuntCompare, TheListOfNoiseStaysShort) {
+  std::string table;
+  std::string named;
+  for (int row = 0; row < 3000; ++row) {
+    table += "5 @ @ 6 @\n";
+    for (const char digit : std::to_string(row)) named += static_cast<char>(digit - '0' + 'a');
+    named += row < 2999 ? ": 3 ms\n" : ": @\n";
+  }
+  EXPECT_EQ(learned_from(varying(table)).coverage().noisy,
+            Names{"out, line 1: 5 0.25 0.25 6 0.25 (values 2-3, 5, in 3000 lines)"});
+  const Names listed = learned_from(varying(named)).coverage().noisy;
+  ASSERT_EQ(listed.size(), 1001);
+  EXPECT_EQ(listed.front(), "out, line 3000: cjjj: 0.25");
+  EXPECT_EQ(listed.back(), "out, lines of 2000 more wordings");
 }
 
 TEST(HuntCompare, RoundingInOneNumberIsAllowedInOthers) {

@@ -1,5 +1,6 @@
 #include "cli/hunt/compare/baseline.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -55,13 +56,19 @@ void Baseline::learn(const Outcome& outcome) {
 
 Coverage Baseline::coverage() const {
   Coverage all;
+  std::vector<NoisyPlace> places;
   for (const auto& [name, model] : outputs_) {
-    const Coverage one = model->coverage();
+    const OutputCoverage one = model->coverage();
     all.has_content |= one.has_content;
     all.has_steady_result |= one.has_steady_result;
     all.has_wild_result |= one.has_wild_result;
-    for (const std::string& place : one.noisy) all.noisy.emplace_back(name + ", ").append(place);
+    if (one.is_all_noise) all.all_noise.push_back(name);
+    for (const auto& [kind, text] : one.noisy) {
+      places.push_back({kind, std::string(name).append(", ").append(text)});
+    }
   }
+  std::ranges::stable_sort(places, {}, &NoisyPlace::kind);
+  for (NoisyPlace& place : places) all.noisy.push_back(std::move(place.text));
   return all;
 }
 

@@ -15,6 +15,19 @@ struct CompareRules {
   LineFilter ignored;
 };
 
+/// How much of the outputs a clean verdict rests on.
+struct Coverage {
+  bool has_content = false;
+  bool has_steady_result = false;
+  bool has_wild_result = false;  ///< A value varies widely, and is no timing or address.
+  /// The places that are compared loosely, or not at all, as "FILE, line 3: ...". Results come
+  /// before timings, pids and addresses. Lines of one wording are one place.
+  std::vector<std::string> noisy;
+  /// The outputs that have noise, and beside it only headers and row numbers. One that holds only
+  /// timings is among them, as standard output often is when the results go to a file.
+  std::vector<std::string> all_noise;
+};
+
 class Baseline {
  public:
   /// Every output of `first` has content.

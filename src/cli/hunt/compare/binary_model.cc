@@ -69,19 +69,35 @@ class BinaryModel final : public OutputModel {
     }
   }
 
-  Coverage coverage() const override {
-    Coverage coverage;
+  OutputCoverage coverage() const override {
+    using Kind = NoisyPlace::Kind;
+    OutputCoverage coverage;
+    const std::size_t noisy_bytes = std::min(kWord * noisy_word_count_, content_.size());
     coverage.has_content = true;
-    coverage.has_wild_result = 2 * kWord * noisy_word_count_ > content_.size();
+    coverage.has_wild_result = 2 * noisy_bytes > content_.size();
     coverage.has_steady_result = !coverage.has_wild_result;
-    if (noisy_word_count_ > 0) {
-      coverage.noisy.push_back(std::to_string(kWord * noisy_word_count_) + " of its bytes");
+    if (noisy_bytes > 0) {
+      // Two runs leave some random words equal, such as zeros, so most of them stands for all.
+      coverage.is_all_noise = 2 * noisy_bytes > content_.size() - header_size();
+      coverage.noisy.push_back({coverage.is_all_noise ? Kind::kWildResult : Kind::kLooseResult,
+                                std::to_string(noisy_bytes) + " of its bytes"});
     }
-    if (width_ != 0) coverage.noisy.emplace_back("the last bits of its floating-point numbers");
+    if (width_ != 0) {
+      coverage.noisy.push_back({Kind::kLooseResult, "the last bits of its floating-point numbers"});
+    }
     return coverage;
   }
 
  private:
+  /// What comes before the first noise is a header if it is mostly text, as that of a .npy file is.
+  [[nodiscard]] std::size_t header_size() const {
+    const std::size_t words = std::ranges::find(noisy_words_, true) - noisy_words_.begin();
+    const std::string_view head = std::string_view(content_).substr(0, kWord * words);
+    const std::size_t letters = std::ranges::count_if(
+        head, [](char byte) { return byte == '\n' || (byte >= ' ' && byte <= '~'); });
+    return 4 * letters > 3 * head.size() ? head.size() : 0;
+  }
+
   /// The first word from `offset` on that differs beyond the noise, or the size.
   [[nodiscard]] std::size_t next_change(std::string_view content, std::size_t offset) const {
     const std::string_view first = content_;

@@ -1,6 +1,7 @@
 // One output of the program: its content in the first run, and what has been seen to vary in it.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,12 +13,22 @@
 
 namespace strata::detail::hunting {
 
-/// How much of an output a clean verdict rests on.
-struct Coverage {
+/// A part of an output that is compared loosely, or not at all.
+struct NoisyPlace {
+  /// The more a kind can hide, the earlier it is.
+  enum class Kind : std::uint8_t { kWildResult, kLooseResult, kIncidental };
+
+  Kind kind = Kind::kWildResult;
+  std::string text;
+};
+
+/// One output's part of Coverage.
+struct OutputCoverage {
   bool has_content = false;
   bool has_steady_result = false;
-  bool has_wild_result = false;    ///< A value varies widely, and is no timing or address.
-  std::vector<std::string> noisy;  ///< The places that are compared loosely, or not at all.
+  bool has_wild_result = false;
+  bool is_all_noise = false;
+  std::vector<NoisyPlace> noisy;
 };
 
 class OutputModel {
@@ -30,7 +41,7 @@ class OutputModel {
   /// Takes the differences of `content` as noise. A number that stops being finite never is.
   virtual void learn(std::string_view content) = 0;
 
-  [[nodiscard]] virtual Coverage coverage() const = 0;
+  [[nodiscard]] virtual OutputCoverage coverage() const = 0;
 };
 
 std::unique_ptr<OutputModel> model_text(std::string content, Tolerance tolerance,

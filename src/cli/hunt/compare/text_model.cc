@@ -4,30 +4,21 @@
 // varied, it may vary in all of them, while the step numbers are still compared exactly.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <set>
 #include <utility>
 
 #include "cli/hunt/compare/output_model.h"
+#include "cli/hunt/compare/text_coverage.h"
 #include "cli/hunt/compare/text_lines.h"
 
 namespace strata::detail::hunting {
 namespace {
 
-constexpr double kAnyValue = std::numeric_limits<double>::infinity();
-constexpr double kWildChange = 0.01;
 constexpr double kAbsurdGrowth = 1e12;
 /// Every line is tried against every mask, and output that needs more is random anyway.
 constexpr std::size_t kMaxMasks = 64;
-constexpr std::string_view kVerdictWords =
-    "ok pass passed success succeeded correct verified true false fail failed failure";
 
 using LineRefs = std::vector<const Line*>;
-
-struct ColumnNoise {
-  double spread = 0;
-  bool is_wild = false;
-};
 
 struct ChangedField {
   const std::string* shape;
@@ -113,20 +104,15 @@ class TextModel final : public OutputModel {
     order_varies_ = order_varies_ || first_out_of_order(changes).has_value();
   }
 
-  Coverage coverage() const override {
-    Coverage coverage;
-    coverage.has_content = !lines_.empty();
-    std::map<std::size_t, std::string> noisy;
+  OutputCoverage coverage() const override {
+    TextCoverage sum;
     for (const auto& [shape, lines] : lines_) {
-      if (!cover_shape(shape, lines.front(), coverage)) {
-        noisy[lines.front().number] = lines.front().excerpt();
-      }
+      sum.add(shape, lines, noise_of(shape), unsteady_shapes_.contains(shape), is_masked(shape));
     }
-    for (const auto& [number, text] : noisy) {
-      coverage.noisy.push_back("line " + std::to_string(number) + ": " + text);
-    }
-    if (rounding_ > 0) coverage.noisy.emplace_back("the last digits of its decimal numbers");
-    if (order_varies_) coverage.noisy.emplace_back("the order of its lines");
+    OutputCoverage coverage = std::move(sum).finish();
+    constexpr auto kLoose = NoisyPlace::Kind::kLooseResult;
+    if (rounding_ > 0) coverage.noisy.push_back({kLoose, "the last digits of its decimal numbers"});
+    if (order_varies_) coverage.noisy.push_back({kLoose, "the order of its lines"});
     return coverage;
   }
 
@@ -327,28 +313,6 @@ class TextModel final : public OutputModel {
     noise.spread = std::max(noise.spread, std::abs(spread));
     if (before.may_be_incidental) return;
     noise.is_wild |= is_token ? !looks_like_address(before) : relative > kWildChange;
-  }
-
-  /// Returns whether the lines of this shape are compared in full.
-  bool cover_shape(const std::string& shape, const Line& line, Coverage& coverage) const {
-    if (unsteady_shapes_.contains(shape)) {
-      coverage.has_wild_result = true;
-      return false;
-    }
-    bool is_exact = !is_masked(shape);
-    coverage.has_wild_result |= !is_exact;
-    coverage.has_steady_result |= is_exact && has_any_word(shape, kVerdictWords);
-    const std::vector<ColumnNoise>& noise = noise_of(shape);
-    for (std::size_t column = 0; column < line.fields.size(); ++column) {
-      const ColumnNoise seen = column < noise.size() ? noise[column] : ColumnNoise{};
-      const bool is_incidental = line.fields[column].is_incidental;
-      coverage.has_wild_result |= seen.is_wild;
-      const bool is_timing =
-          is_incidental || (line.fields[column].may_be_incidental && seen.spread > 0);
-      coverage.has_steady_result |= !is_timing && !seen.is_wild && seen.spread != kAnyValue;
-      is_exact = is_exact && !is_incidental && seen.spread == 0;
-    }
-    return is_exact;
   }
 
   const std::string content_;
