@@ -1,11 +1,10 @@
-// The one file that includes nlohmann/json, whose header is slow to compile.
 #include "cli/json.h"
 
 #include <cmath>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
 #include "cli/hunt/report/hunt_report.h"
+#include "cli/json_values.h"
 #include "cli/replay/replayer.h"
 #include "cli/snapshot.h"
 #include "trace/places.h"
@@ -18,31 +17,17 @@ using hunting::Finding;
 using hunting::HuntReport;
 using hunting::HuntResult;
 using hunting::Suspicion;
-using Json = nlohmann::ordered_json;
 
 constexpr int kHuntFormatVersion = 1;
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json as_json(const std::optional<Interval>& interval) {
   return interval ? Json{{"first", interval->first}, {"last", interval->last}} : Json();
 }
 
-Json as_json(const Location& frame) {
-  return {{"file", or_null(frame.file)},
-          {"line", frame.line == 0 ? Json() : Json(frame.line)},
-          {"function", or_null(frame.function)},
-          {"module", or_null(frame.module)},
-          {"module_offset", frame.python ? Json() : Json(frame.module_offset)},
-          {"text", describe(frame)}};
-}
-
 Json as_json(SiteId id, const SourceStack& stack) {
-  Json frames = Json::array();
-  for (const Location& frame : stack.frames) frames.push_back(as_json(frame));
-  return {{"site", format_site(id)},
-          {"location", stack.frames.empty() ? Json() : frames.at(stack.lead)},
-          {"stack", frames}};
+  Json json{{"site", format_site(id)}};
+  json.update(stack_as_json(stack));
+  return json;
 }
 
 Json as_json(const Difference& difference, std::uint8_t fill) {
@@ -82,11 +67,6 @@ Json as_json(const HuntReport& report, const Suspicion& suspicion) {
 const char* name_of(HuntResult::Verdict verdict) {
   if (verdict == HuntResult::Verdict::kClean) return "clean";
   return verdict == HuntResult::Verdict::kDependsOnFill ? "depends_on_fill" : "cannot_tell";
-}
-
-template <typename Number>
-Json or_null(const std::optional<Number>& number) {
-  return number ? Json(*number) : Json();
 }
 
 void add_figures(const PlaceReplay& replay, const std::optional<Snapshot>& snapshot, Json& json) {
@@ -138,8 +118,7 @@ std::string hunt_as_json(const HuntReport& report) {
                   {"findings", findings},
                   {"unresolved", result.suspicion ? as_json(report, *result.suspicion) : Json()},
                   {"notes", result.notes}};
-  // Uninitialized bytes that the program printed are rarely valid UTF-8.
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return as_document(json);
 }
 
 std::string replay_as_json(const Recording& recording, const std::string& device,

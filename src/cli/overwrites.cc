@@ -59,18 +59,21 @@ FileInUse trace_file_option() {
 }
 
 void refuse_overwrite(const FileInUse& output, const FileInUse& input) {
-  if (output.path.empty() || !is_same_file(output.path, input.path)) return;
+  if (output.path.empty() || input.path.empty() || !is_same_file(output.path, input.path)) return;
   fail(Status::kInvalidValue,
        output.role + " names " + input.role + ", which it would overwrite; choose another file");
 }
 
-void refuse_trace_over_program_inputs(const Arguments& arguments) {
-  const FileInUse trace = trace_file_option();
+void refuse_overwrite_of_program_inputs(const FileInUse& output, const Arguments& arguments) {
   std::error_code error;
-  if (!fs::exists(trace.path, error)) return;  // A wrapper may be told where the trace will be.
+  if (!fs::exists(output.path, error)) return;  // A wrapper may be told where the file will be.
   for (const FileInUse& input : possible_inputs(arguments.operands())) {
-    refuse_overwrite(trace, input);
+    refuse_overwrite(output, input);
   }
+}
+
+void refuse_trace_over_program_inputs(const Arguments& arguments) {
+  refuse_overwrite_of_program_inputs(trace_file_option(), arguments);
 }
 
 }  // namespace strata::detail

@@ -23,8 +23,11 @@ FileInUse trace_file_option();
 /// Throws Error if the two are one regular file by any names, or would be once it was made.
 void refuse_overwrite(const FileInUse& output, const FileInUse& input);
 
-/// For a subcommand that starts a program. Throws Error if trace_file is that program, a file among
-/// its arguments or its standard input. Call it after Arguments::apply_allocator_flags().
+/// For a subcommand that starts a program. Throws Error if `output` is that program, a file among
+/// its arguments or its standard input.
+void refuse_overwrite_of_program_inputs(const FileInUse& output, const Arguments& arguments);
+
+/// The same for trace_file. Call it after Arguments::apply_allocator_flags().
 void refuse_trace_over_program_inputs(const Arguments& arguments);
 
 }  // namespace strata::detail

@@ -19,6 +19,7 @@ strata_checks_tests = executable(
     'sites_test.cc',
     'suppressions_test.cc',
     'trace_file_test.cc',
+    'verdict_test.cc',
   ),
   dependencies: [test_support_dep, cli_dep],
   cpp_args: '-g1',
@@ -32,4 +33,12 @@ test(
   timeout: 300,
   depends: [checks_subject, test_programs],
   env: {'STRATA_TEST_SOURCE_DIR': meson.project_source_root()},
+)
+test(
+  'verdicts',
+  find_program('python3'),
+  args: ['-B', files('test_verdicts.py')],
+  env: {'STRATA_TEST_BUILD_DIR': meson.project_build_root()},
+  depends: [checks_subject, test_programs],
+  timeout: 300,
 )

@@ -97,7 +97,9 @@ TEST(CheckedProcess, AKilledProcessLeavesItsFindingsItsSitesAndItsTrace) {
   for (int run = 0; run < 2; ++run)
     EXPECT_EQ(run_subject("killed", variables).status, 128 + SIGKILL);
 
-  EXPECT_EQ(job.findings(), 2U);
+  detail::CheckedRun checked{detail::CheckPlan(options)};
+  job.collect(checked);
+  EXPECT_EQ(checked.findings.size(), 2U);
   const auto sites = detail::read_site_files(folder.path());
   ASSERT_EQ(sites.size(), 1U) << "the two runs, at other addresses, must agree on the id";
   EXPECT_EQ(sites[0].processes, 2U);

@@ -11,7 +11,7 @@ from shell import Checkout
 
 from surface import BUILD, commands, help_of
 
-LANGUAGES = {"c", "cpp", "python", "sh", "console", "csv", "json", "text"}
+LANGUAGES = {"c", "cpp", "cmake", "python", "sh", "console", "csv", "json", "text"}
 
 
 class SnippetTest(unittest.TestCase):

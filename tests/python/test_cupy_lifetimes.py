@@ -290,4 +290,5 @@ class Unmodified(unittest.TestCase):
             adapter.install()
             print(cupy.cuda.alloc is cupy.get_default_memory_pool().malloc is adapter.allocate)
         """
-        self.assertEqual(run_injected(code, "--check", **STAND_INS), "True\n")
+        output = run_injected(code, "--check", **STAND_INS)
+        self.assertRegex(output, r"\ATrue\nstrata: no findings\..*\n\Z")

@@ -23,7 +23,6 @@ using Key = Suppressions::Key;
 
 constexpr auto kKeys = std::to_array<std::string_view>({"kind", "file", "function", "kernel"});
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-constexpr std::size_t kLargestFile = std::size_t{1} << 24;
 
 [[noreturn]] void refuse(const std::string& problem) { fail(Status::kInvalidValue, problem); }
 
@@ -148,7 +147,8 @@ std::string read_text(const std::string& path) {
   std::ifstream file(path);
   std::string text;
   for (char letter = 0; file.get(letter);) {
-    if (text.size() == kLargestFile) refuse(path + " is too large to be a list of suppressions");
+    if (text.size() == Suppressions::kLargestFile)
+      refuse(path + " is too large to be a list of suppressions");
     text += letter;
   }
   if (!file.eof()) fail_with_errno("read " + path);

@@ -13,6 +13,8 @@ namespace strata::detail {
 
 class Suppressions {
  public:
+  static constexpr std::size_t kLargestFile = std::size_t{1} << 24;
+
   Suppressions() = default;
   /// `text` is UTF-8. Throws an Error that gives `name` and the line.
   Suppressions(std::string_view text, const std::string& name);

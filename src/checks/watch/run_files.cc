@@ -57,6 +57,10 @@ WatchCoverage read_watch_coverage(const std::string& folder) {
   return sum;
 }
 
+bool has_watch_coverage(const std::string& folder) {
+  return !lines_in_folder(folder, kCoverageEnding).empty();
+}
+
 std::vector<WatchedRead> read_watched_reads(const std::string& folder) {
   std::vector<WatchedRead> reads;
   for (const std::string& line : lines_in_folder(folder, kReadsEnding)) {

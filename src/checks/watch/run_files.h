@@ -37,8 +37,10 @@ struct WatchedRead {
   CallStack launched_at{};  ///< For a graph's kernel, its capture if that is known.
 };
 
-/// The sum over the processes that wrote to `folder`. Both throw Error.
+/// The sum over the processes that wrote to `folder`. These throw Error.
 WatchCoverage read_watch_coverage(const std::string& folder);
+/// Whether any of them started a watch. One that saw no launch has a coverage of zeros.
+bool has_watch_coverage(const std::string& folder);
 /// One for each site, in the order in which they were read.
 std::vector<WatchedRead> read_watched_reads(const std::string& folder);
 

@@ -1,19 +1,18 @@
 // `strata report` writes a trace as one web page. page.cc joins the markup and the scripts to the
 // data that page_data.cc packs.
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <set>
 
-#include "base/errno_text.h"
 #include "base/status.h"
 #include "cli/arguments.h"
 #include "cli/overwrites.h"
 #include "cli/replay/replayer.h"
 #include "cli/report/page.h"
 #include "cli/snapshot.h"
+#include "cli/whole_file.h"
 #include "platform/backend.h"
 #include "sites/stack.h"
 #include "trace/places.h"
@@ -38,20 +37,6 @@ void refuse_overwrite_of_binaries(const FileInUse& output, const Trace& trace) {
       refuse_overwrite(output, {frame.file, "a file in the trace's call stacks"});
     }
   }
-}
-
-/// A regular file is replaced only by a whole page. A link or a device is written through.
-void write_page(const std::string& path, const std::string& page) {
-  struct stat status {};
-  const bool replaces = lstat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode);
-  const std::string target = replaces ? path + ".part" + std::to_string(getpid()) : path;
-  std::FILE* const file = std::fopen(target.c_str(), "wb");
-  bool written = file != nullptr && std::fwrite(page.data(), 1, page.size(), file) == page.size();
-  written = file != nullptr && std::fclose(file) == 0 && written;
-  if (written && (!replaces || std::rename(target.c_str(), path.c_str()) == 0)) return;
-  const int error = errno;
-  if (replaces) std::remove(target.c_str());
-  fail_with_errno("write " + path, error);
 }
 
 /// Strata's side is a replay on the simulator, with the default flags.
@@ -87,7 +72,7 @@ int run_report(const Arguments& arguments) {
   if (path == "-") {
     std::fwrite(page.data(), 1, page.size(), stdout);
   } else {
-    write_page(path, page);
+    write_whole_file(path, page);
   }
   return kExitSuccess;
 }

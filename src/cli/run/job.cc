@@ -8,9 +8,10 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/errno_text.h"
 #include "base/folder_listing.h"
-#include "checks/findings.h"
 #include "checks/plan.h"
+#include "checks/report/finding_file.h"
 #include "checks/trace_writer.h"
 
 namespace strata::detail {
@@ -50,10 +51,12 @@ std::vector<std::string> traces_beside(const fs::path& trace) {
 }  // namespace
 
 // The paths are absolute because a process of the job may change its working folder.
-Job::Job(const Options& options, const std::string& scratch) {
+Job::Job(const Options& options, const std::string& scratch) : scratch_(scratch) {
   if (has_checks(options)) {
     folder_ = fs::absolute(options.report_dir.empty() ? scratch : options.report_dir);
-    earlier_findings_ = count_findings(folder_);
+    const auto names = list_folder(folder_);
+    if (!names) fail_with_errno("read " + folder_);
+    earlier_reports_ = *names;
     variables_.push_back("STRATA_REPORT_DIR=" + folder_);
   }
   // This comes last, so that a bad option does not cost the earlier trace.
@@ -65,8 +68,18 @@ Job::Job(const Options& options, const std::string& scratch) {
   variables_.push_back(std::string(kJobVariable) + "=1");
 }
 
-std::uint64_t Job::findings() const {
-  return folder_.empty() ? 0 : count_findings(folder_) - earlier_findings_;
+// A folder that the user named may have earlier runs' files, so this run's are read through links.
+void Job::collect(CheckedRun& run) const {
+  const fs::path links = fs::path(scratch_) / "this-run";
+  const auto names = list_folder(folder_);
+  if (!names) fail_with_errno("read " + folder_);
+  fs::create_directory(links);
+  for (const std::string& name : *names) {
+    if (std::ranges::count(earlier_reports_, name) != 0) continue;
+    fs::create_symlink(fs::path(folder_) / name, links / name);
+  }
+  run.findings = read_findings(links);
+  if (has_watch_coverage(links)) run.coverage = read_watch_coverage(links);
 }
 
 std::vector<std::string> Job::further_traces() const {

@@ -1,10 +1,10 @@
 // What `strata run` does so that the processes below it report as one.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
+#include "cli/run/verdict.h"
 #include "strata/options.h"
 #include "tally/tally.h"
 
@@ -19,8 +19,8 @@ class Job {
   /// Each is "NAME=value", and overrides what the environment has.
   [[nodiscard]] const std::vector<std::string>& variables() const { return variables_; }
 
-  /// Of all the job's processes so far, those that crashed included.
-  [[nodiscard]] std::uint64_t findings() const;
+  /// Adds what the job's processes have left so far, those that crashed included. Throws Error.
+  void collect(CheckedRun& run) const;
 
   /// The traces that processes other than the first have written beside the one that was named.
   [[nodiscard]] std::vector<std::string> further_traces() const;
@@ -28,7 +28,8 @@ class Job {
  private:
   std::vector<std::string> variables_;
   std::string folder_;
-  std::uint64_t earlier_findings_ = 0;
+  std::string scratch_;
+  std::vector<std::string> earlier_reports_;  ///< The names that `folder_` already had.
   std::string trace_;
   std::vector<std::string> earlier_traces_;
 };

@@ -3,17 +3,14 @@
 #include <array>
 #include <cstdio>
 
-#include "base/status.h"
 #include "base/temporary_folder.h"
-#include "base/text.h"
 #include "checks/plan.h"
 #include "cli/arguments.h"
 #include "cli/overwrites.h"
+#include "cli/run/check_flags.h"
 #include "cli/run/foreground.h"
 #include "cli/run/injected_environment.h"
 #include "cli/run/job.h"
-#include "flags/environment.h"
-#include "flags/option_values.h"
 #include "tally/run_variables.h"
 #include "tally/summary.h"
 
@@ -22,26 +19,36 @@ namespace {
 
 constexpr std::array kRunFlags{
     FlagSpec{"stats", "", "At exit, print the calls pooled, the peaks and the time saved."},
+    FlagSpec{"watch_kernels", "PATTERNS",
+             "Have --watch look only at the kernels whose names match one of these, separated by "
+             "commas."},
+    FlagSpec{
+        "suppressions", "FILE",
+        "Leave out the findings that match a line of this file, such as kind=leak file=cache.cu."},
+    FlagSpec{"leaks_are_warnings", "", "Show leaks, but do not let them set the exit status."},
+    FlagSpec{"findings_json", "FILE", "Write the verdict and the findings there as JSON."},
+    FlagSpec{"findings_sarif", "FILE", "Write the findings there as SARIF 2.1.0."},
 };
 
-bool wants_stats(const Arguments& arguments) {
-  if (arguments.value("stats")) return arguments.is_on("stats");
-  const std::string value = read_variable(kStatsVariable).value_or("false");
-  const std::optional<bool> on = parse_switch(bare_value(value));
-  if (on) return *on;
-  fail(Status::kInvalidValue,
-       std::string(kStatsVariable) + " must be true or false, not " + quote(value));
+/// Writes the files and the closing line, and returns the exit status.
+int conclude(const CheckedRun& run, const CheckFlags& flags) {
+  const bool written = flags.write_outputs(run);
+  std::fprintf(stderr, "strata: %s\n", run.closing_line().c_str());
+  return written || run.ending.status != kExitSuccess ? run.exit_status() : kExitError;
 }
 
 ChildEnd run_and_report(const Arguments& arguments) {
-  const bool stats = wants_stats(arguments);
+  const bool stats = switch_or_variable(arguments, "stats", kStatsVariable);
   arguments.apply_allocator_flags();
   refuse_trace_over_program_inputs(arguments);
   const TemporaryFolder folder("strata-run-");
   const Options options = Options::from_process();
+  const CheckFlags flags(arguments, options, folder.path());
+  flags.empty_outputs();
   const Job job(options, folder.path());
   std::vector<std::string> settings = arguments.allocator_variables();
   settings.insert(settings.end(), job.variables().begin(), job.variables().end());
+  settings.insert(settings.end(), flags.variables().begin(), flags.variables().end());
   const ChildEnvironment child = injected_environment(settings, folder.path());
   if (!options.alloc_fill_sites.empty() && options.alloc_fill_value < 0) {
     std::fputs("strata: warning: alloc_fill_sites does nothing without alloc_fill_value\n", stderr);
@@ -66,11 +73,14 @@ ChildEnd run_and_report(const Arguments& arguments) {
         "quarantine, were not verified\n",
         stderr);
   }
-  if (const std::uint64_t findings = job.findings(); findings > 0) {
-    std::fprintf(stderr, "strata: the checks made %s finding%s\n", std::to_string(findings).c_str(),
-                 findings == 1 ? "" : "s");
-    if (ending.status == kExitSuccess) ending.status = kExitFinding;
-  }
+  if (!has_checks(options)) return ending;
+  CheckedRun run{.plan = CheckPlan(options),
+                 .command = arguments.operands(),
+                 .ending = ending,
+                 .tally = tally,
+                 .leaks_are_warnings = flags.leaks_are_warnings()};
+  job.collect(run);
+  ending.status = conclude(run, flags);
   return ending;
 }
 
