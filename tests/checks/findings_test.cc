@@ -15,11 +15,11 @@ constexpr const char* kScale = "_Z5scaleIfEvPT_";  // void scale<float>(float*)
 
 class FindingsTest : public testing::Test {
  protected:
-  FindingsTest() {
+  void SetUp() override {
     logged.clear();
     set_log_sink([](LogLevel /*level*/, const char* text) { logged.append(text).append("\n"); });
   }
-  ~FindingsTest() override { set_log_sink(nullptr); }
+  void TearDown() override { set_log_sink(nullptr); }
 
   static std::string take_reports() { return std::exchange(logged, ""); }
 

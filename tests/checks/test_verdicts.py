@@ -159,7 +159,9 @@ class Outputs(RunTest):
         (self.folder / "link").symlink_to("rules")
         for flag in ("--findings_json", "--findings_sarif", "--trace_file"):
             self.refused("would overwrite", "--check", "--suppressions=rules", f"{flag}=link")
-            self.assertIn("would overwrite", self.strata(2, "--check", f"{flag}=link", "cat", "rules"))
+            self.assertIn(
+                "would overwrite", self.strata(2, "--check", f"{flag}=link", "cat", "rules")
+            )
         for flag in ("--findings_sarif", "--trace_file"):
             self.refused("would overwrite", "--check", "--findings_json=new", f"{flag}=./new")
         self.assertEqual(rules.read_text(), "kind=leak")

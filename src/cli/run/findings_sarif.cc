@@ -77,6 +77,7 @@ int merit(const Location& frame, const fs::path& root) {
 Json main_location(const std::vector<LabelledStack>& stacks, const CheckedRun& run,
                    const fs::path& root) {
   std::vector<Location> leads;
+  leads.reserve(stacks.size() + 1);
   for (const auto& [label, stack] : stacks) leads.push_back(stack->frames[stack->lead]);
   leads.push_back({.module = run.command.at(0)});
   const Location best =
