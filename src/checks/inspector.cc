@@ -29,6 +29,7 @@ Inspector::Inspector(const Options& options, SiteTable& sites, Synchronize synch
   // The list costs a write for each allocation, and only a hunt, which has a baseline, reads it.
   if (!options.report_dir.empty() && options.alloc_fill_baseline >= 0) {
     site_file_.emplace(options.report_dir);
+    poison_trail_ = PoisonTrail::from_environment(options.report_dir, sites);
   }
 }
 
@@ -94,6 +95,7 @@ std::optional<TrackedBlock> Inspector::remove(Address address, StreamHandle stre
   const std::lock_guard lock(mutex_);
   std::optional<TrackedBlock> block = blocks_.remove(address, freed_at);
   if (block) trace_.add(Action::kFree, *block, stream);
+  if (block && poison_trail_) poison_trail_->note_free(block->range);
   return block;
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "checks/block_registry.h"
+#include "checks/poison_trail.h"
 #include "checks/trace_writer.h"
 #include "checks/verifier.h"
 #include "sites/site_file.h"
@@ -62,6 +63,14 @@ class Inspector {
   /// Gives the quarantine's memory back.
   void release_quarantine(Place place, Waiting waiting);
 
+  /// Waits for the devices, and so notices a kernel's fault. Returns the serial up to which all
+  /// work is known to have finished.
+  std::uint64_t synchronize();
+  /// Reports a kernel's fault, once. Any other error gets a warning that the checks are incomplete.
+  void on_device_error(const Error& error);
+  /// Null unless a hunt is looking for the launch that reads its poison.
+  [[nodiscard]] PoisonTrail* poison_trail() const { return poison_trail_.get(); }
+
   /// Exit has begun, and CUDA is still there.
   void begin_exit();
   /// No more frees will come.
@@ -72,11 +81,9 @@ class Inspector {
   Verifier& verifier_for(Place place) { return place.kind == Place::Kind::kCpu ? cpu_ : cuda_; }
   std::optional<TrackedBlock> remove(Address address, StreamHandle stream, const Site* freed_at);
   std::vector<TrackedBlock> live_blocks(const std::function<bool(const TrackedBlock&)>& wanted);
-  /// Returns the serial up to which all work is known to have finished.
-  std::uint64_t synchronize();
   [[nodiscard]] bool annotates(const TrackedBlock& block) const;
   void forget_dead_contexts();
-  void on_device_error(const Error& error);
+  std::string list_guarded_blocks();
 
   const CheckPlan plan_;
   const bool has_checks_;
@@ -88,6 +95,7 @@ class Inspector {
   Verifier cuda_;
   TraceWriter trace_;
   std::optional<SiteFile> site_file_;
+  std::unique_ptr<PoisonTrail> poison_trail_;
   std::atomic<std::uint64_t> requests_{0};
   std::atomic<bool> device_failed_{false};
   std::atomic<bool> warned_{false};

@@ -1,6 +1,8 @@
 // The inspector's duties that concern all blocks at once.
 #include "base/log.h"
 #include "checks/inspector.h"
+#include "checks/kernel_fault.h"
+#include "checks/recent_launches.h"
 #include "sites/frame_names.h"
 
 namespace strata::detail {
@@ -57,8 +59,11 @@ std::uint64_t Inspector::synchronize() {
   std::unique_lock lock(mutex_);
   const std::uint64_t serial = blocks_.last_serial();
   lock.unlock();
+  const RecentLaunches::Moment before = recent_launches().now();
   try {
-    return synchronize_() ? serial : 0;
+    if (!synchronize_()) return 0;
+    recent_launches().finish(before);
+    return serial;
   } catch (const Error& error) {
     on_device_error(error);
     return 0;
@@ -66,7 +71,7 @@ std::uint64_t Inspector::synchronize() {
 }
 
 std::uint64_t Inspector::verify() {
-  if (!plan_.watches_bytes() && plan_.guard_one_in == 0) return findings_.count();
+  if (!has_checks_) return findings_.count();
   const std::uint64_t finished = synchronize();
   cuda_.advance(finished);
   cuda_.check_held_blocks();
@@ -91,25 +96,31 @@ void Inspector::release_quarantine(Place place, Waiting waiting) {
   verifier.release_held_above(0);
 }
 
-void Inspector::on_device_error(const Error& error) {
-  const auto status = static_cast<Status>(error.code());
-  if (!has_checks_ || status == Status::kDeinitialized) return;
-  if ((poisons_context(status) ? device_failed_ : warned_).exchange(true)) return;
-  if (status != Status::kIllegalAddress || plan_.guard_one_in == 0) {
-    log(LogLevel::kWarning, std::string("the checks are incomplete. ") + error.what());
-    return;
-  }
-  // The driver does not say which address it was.
+// The driver does not say which address it was.
+std::string Inspector::list_guarded_blocks() {
   std::vector<TrackedBlock> suspects = cuda_.copy_of_waiting();
   for (TrackedBlock& live : live_blocks([](const TrackedBlock& block) { return block.guarded; })) {
     suspects.push_back(std::move(live));
   }
   std::erase_if(suspects, [](const TrackedBlock& block) { return !block.guarded; });
-  std::string detail = "a kernel touched an unmapped address, such as a guard page.";
-  if (!suspects.empty()) {
-    detail += " The guarded blocks in use were:" + findings_.list_top_sites(suspects);
+  if (suspects.empty()) return "";
+  return " The address may be a guard page. The guarded blocks in use were:" +
+         findings_.list_top_sites(suspects);
+}
+
+void Inspector::on_device_error(const Error& error) {
+  const auto status = static_cast<Status>(error.code());
+  if (!has_checks_ || status == Status::kDeinitialized) return;
+  // Another thread that meets the error must not end the process before the report is out.
+  const std::lock_guard lock(mutex_);
+  if ((poisons_context(status) ? device_failed_ : warned_).exchange(true)) return;
+  std::optional<Finding> fault = kernel_fault(status, recent_launches().unfinished());
+  if (!fault) {
+    log(LogLevel::kWarning, std::string("the checks are incomplete. ") + error.what());
+    return;
   }
-  findings_.add({"illegal address", detail});
+  if (status == Status::kIllegalAddress) fault->detail += list_guarded_blocks();
+  findings_.add(*fault);
 }
 
 void Inspector::begin_exit() {

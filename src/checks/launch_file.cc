@@ -9,7 +9,7 @@ namespace {
 // A line is "ORDINAL KIND FIRST LAST STACK". The kernel goes in front of the stack as a frame,
 // which escapes its name.
 constexpr const char* kLaunchesEnding = ".launches";
-constexpr const char* kUnread = "- -";
+constexpr const char* kNoBytes = "- -";
 
 const char* kind_of(const SuspectLaunch& launch) {
   if (launch.is_graph) return "graph";
@@ -20,14 +20,14 @@ SuspectLaunch parse_launch(std::string_view line) {
   std::string_view rest = line;
   const auto ordinal = parse_all<std::uint64_t>(take_until(rest, " "));
   const std::string_view kind = take_until(rest, " ");
-  const bool was_read = !rest.starts_with(kUnread);
+  const bool has_bytes = !rest.starts_with(kNoBytes);
   const auto first = parse_all<std::uint64_t>(take_until(rest, " "));
   const auto last = parse_all<std::uint64_t>(take_until(rest, " "));
   const std::optional<CallStack> frames = decode_stack(rest);
 
   SuspectLaunch launch{.is_graph = kind == "graph", .is_copy = kind == "copy"};
   if (first && last) launch.poisoned_bytes = Interval{*first, *last};
-  if (!ordinal || kind != kind_of(launch) || was_read != launch.poisoned_bytes.has_value() ||
+  if (!ordinal || kind != kind_of(launch) || has_bytes != launch.poisoned_bytes.has_value() ||
       !frames || frames->empty()) {
     fail(Status::kInvalidValue, "A list of launches is damaged at " + quote(line));
   }
@@ -55,7 +55,7 @@ void LaunchFile::add(const SuspectLaunch& launch) {
   if (file_.size() == 0) file_ = OutputFile::for_this_process(folder_ + "/", kLaunchesEnding);
   file_.append(
       std::to_string(launch.ordinal) + " " + kind_of(launch) + " " +
-      (bytes ? std::to_string(bytes->first) + " " + std::to_string(bytes->last) : kUnread) + " " +
+      (bytes ? std::to_string(bytes->first) + " " + std::to_string(bytes->last) : kNoBytes) + " " +
       encode_stack(frames) + "\n");
 }
 

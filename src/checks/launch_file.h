@@ -22,7 +22,7 @@ struct SuspectLaunch {
   bool is_graph = false;      ///< It is listed whenever any block holds poison.
   std::uint64_t ordinal = 0;  ///< From 1, among the listed launches of its process.
   /// The first and the last byte of the block that were still poisoned just before it ran. Nothing
-  /// if the block could not be read.
+  /// if it was given several such blocks.
   std::optional<Interval> poisoned_bytes{};
   bool is_copy = false;  ///< Not a kernel, but a call that copies poisoned bytes out of the block.
 };

@@ -125,10 +125,13 @@ void DebugPath::allocate_inspected(Stack& usual, TrackedBlock& block, const Sett
 
 void DebugPath::fill(const Settings& now, const TrackedBlock& block, Site* site,
                      StreamHandle stream) {
-  const bool chosen =
+  const std::vector<Range> chosen =
       now.hooks.sync_and_fill({info_of(block), stream}, site, block.context.get(), block.in_graph);
   if (inspector_ != nullptr && site != nullptr) {
-    inspector_->list_site(*site, block.place_name(), block.range.bytes, chosen);
+    inspector_->list_site(*site, block.place_name(), block.range.bytes, !chosen.empty());
+    if (PoisonTrail* trail = inspector_->poison_trail()) {
+      trail->note_fill(block, chosen, now.options, stream);
+    }
   }
 }
 

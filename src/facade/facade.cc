@@ -156,7 +156,15 @@ void Facade::deallocate_from(const Holder& holder, StreamRef stream, PlaceSet ac
                                     " with this call: it is " + to_string(place) + " memory");
   }
   Route route;
-  router_.route_use(route, holder, stream, missed);
+  try {
+    router_.route_use(route, holder, stream, missed);
+  } catch (const Error& error) {
+    // A linked program may now abort or reset the device, unseen.
+    if (inspector != nullptr && poisons_context(static_cast<Status>(error.code()))) {
+      inspector->on_device_error(error);
+    }
+    throw;
+  }
   give_back(holder, route.caller);
 }
 

@@ -69,9 +69,9 @@ std::vector<Range> Hooks::parts_to_fill(const BlockInfo& block, Site* site) cons
   return parts;
 }
 
-bool Hooks::sync_and_fill(const Allocation& allocation, Site* site, Context* context,
-                          bool capturing) const {
-  const std::vector<Range> parts = parts_to_fill(allocation.block, site);
+std::vector<Range> Hooks::sync_and_fill(const Allocation& allocation, Site* site, Context* context,
+                                        bool capturing) const {
+  std::vector<Range> parts = parts_to_fill(allocation.block, site);
   const bool synchronizes =
       options_.sync_after_alloc && context != nullptr && !capturing && context->try_synchronize();
 
@@ -81,7 +81,7 @@ bool Hooks::sync_and_fill(const Allocation& allocation, Site* site, Context* con
   if (has_baseline) fill(allocation, whole, options_.alloc_fill_baseline, context);
   for (const Range part : parts) fill(allocation, part, options_.alloc_fill_value, context);
   if (synchronizes && (has_baseline || !parts.empty())) context->try_synchronize();
-  return !parts.empty();
+  return parts;
 }
 
 void Hooks::run_users_hooks(const Allocation& allocation) const {

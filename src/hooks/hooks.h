@@ -27,11 +27,11 @@ class Hooks {
   /// Whether the fill depends on where an allocation was made.
   [[nodiscard]] bool needs_site() const { return fill_sites_.has_value(); }
 
-  /// Returns whether any byte got alloc_fill_value. `site` may be null unless needs_site().
+  /// Returns the parts that got alloc_fill_value. `site` may be null unless needs_site().
   /// `context` is the one to fill through and to synchronise. It is null for a CPU place, which
   /// therefore can make no CUDA call.
-  bool sync_and_fill(const Allocation& allocation, Site* site, Context* context,
-                     bool capturing) const;
+  std::vector<Range> sync_and_fill(const Allocation& allocation, Site* site, Context* context,
+                                   bool capturing) const;
   void run_users_hooks(const Allocation& allocation) const;
 
  private:

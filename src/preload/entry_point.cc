@@ -2,8 +2,10 @@
 #include <string_view>
 
 #include "base/log.h"
+#include "checks/plan.h"
 #include "platform/cuda_driver.h"
 #include "preload/intercepts.h"
+#include "preload/launches/observed_calls.h"
 #include "preload/tally_keeper.h"
 
 namespace strata::detail::preload {
@@ -41,7 +43,7 @@ void* intercept_named(std::string_view name) {
   using namespace intercepts;
 #define STRATA_MATCH(symbol, ...) \
   if (name == #symbol) return reinterpret_cast<void*>(&(symbol));
-  STRATA_INTERCEPTED_CALLS(STRATA_MATCH)
+  STRATA_ALWAYS_INTERCEPTED_CALLS(STRATA_MATCH)
 #undef STRATA_MATCH
   return nullptr;
 }
@@ -50,7 +52,11 @@ void* intercept_named(std::string_view name) {
 
 extern "C" STRATA_API void* strata_preload_hook_v1(const char* symbol) noexcept {
   static const bool takes_over = can_take_over();
-  return takes_over ? intercept_named(symbol) : nullptr;
+  if (!takes_over) return nullptr;
+  // A site keeps only so many frames, Strata's own among them. So that its id is the same under any
+  // debug flag, they all go through the same layers, whether they need them or not.
+  static const bool observes = uses_debug_flags(facade().first_options());
+  return observes ? observed_intercept_named(symbol) : intercept_named(symbol);
 }
 
 }  // namespace strata::detail::preload

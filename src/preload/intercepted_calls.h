@@ -153,54 +153,61 @@ inline constexpr int kNewestCheckedDriver = 13050;
                    (addresses, sizes, count, flags, stream))
 
 /// Calls that need memory which Strata does not pool. They are tried again after a trim.
-#define STRATA_RETRIED_CALLS(X)                                                                    \
-  X(cuMemCreate, 10020,                                                                            \
-    (PagesHandle * out, std::size_t bytes, const cuda_abi::AllocationProperties* properties,       \
-     std::uint64_t flags),                                                                         \
-    (out, bytes, properties, flags))                                                               \
-  X(cuMemHostRegister_v2, 6050, (void* pointer, std::size_t bytes, unsigned flags),                \
-    (pointer, bytes, flags))                                                                       \
-  X(cuArrayCreate_v2, 3020, (void* out, const void* shape), (out, shape))                          \
-  X(cuArray3DCreate_v2, 3020, (void* out, const void* shape), (out, shape))                        \
-  X(cuMipmappedArrayCreate, 5000, (void* out, const void* shape, unsigned levels),                 \
-    (out, shape, levels))                                                                          \
-  X(cuCtxCreate_v4, 12050, (void* out, void* parameters, unsigned flags, int device),              \
-    (out, parameters, flags, device))                                                              \
-  X(cuCtxCreate_v3, 11040, (void* out, void* affinities, int count, unsigned flags, int device),   \
-    (out, affinities, count, flags, device))                                                       \
-  X(cuCtxCreate_v2, 3020, (void* out, unsigned flags, int device), (out, flags, device))           \
-  X(cuCtxSetLimit, 3010, (int limit, std::size_t value), (limit, value))                           \
-  X(cuModuleLoad, 2000, (void* out, const char* path), (out, path))                                \
-  X(cuModuleLoadData, 2000, (void* out, const void* image), (out, image))                          \
-  X(cuModuleLoadDataEx, 2010,                                                                      \
-    (void* out, const void* image, unsigned count, void* options, void* values),                   \
-    (out, image, count, options, values))                                                          \
-  X(cuModuleLoadFatBinary, 2000, (void* out, const void* image), (out, image))                     \
-  X(cuModuleGetFunction, 2000, (void* out, void* owner, const char* name), (out, owner, name))     \
-  X(cuLibraryLoadData, 12000,                                                                      \
-    (void* out, const void* image, void* jit_options, void* jit_values, unsigned jit_count,        \
-     void* options, void* values, unsigned count),                                                 \
-    (out, image, jit_options, jit_values, jit_count, options, values, count))                      \
-  X(cuLibraryGetModule, 12000, (void* out, void* library), (out, library))                         \
-  X(cuKernelGetFunction, 12000, (void* out, void* kernel), (out, kernel))                          \
-  X(cuFuncLoad, 12040, (void* function), (function))                                               \
-  X(cuGraphInstantiateWithFlags, 11040, (void* out, GraphHandle graph, std::uint64_t flags),       \
-    (out, graph, flags))                                                                           \
-  X(cuGraphInstantiateWithParams, 12000, (void* out, GraphHandle graph, void* parameters),         \
-    (out, graph, parameters))                                                                      \
-  X(cuGraphInstantiateWithParams_ptsz, 12000, (void* out, GraphHandle graph, void* parameters),    \
-    (out, graph, parameters))                                                                      \
-  X(cuGraphUpload, 11010, (void* graph, StreamHandle stream), (graph, stream))                     \
-  X(cuGraphUpload_ptsz, 11010, (void* graph, StreamHandle stream), (graph, stream))                \
-  X(cuGraphLaunch, 10000, (void* graph, StreamHandle stream), (graph, stream))                     \
-  X(cuGraphLaunch_ptsz, 10000, (void* graph, StreamHandle stream), (graph, stream))                \
+#define STRATA_RETRIED_CALLS(X)                                                                  \
+  X(cuMemCreate, 10020,                                                                          \
+    (PagesHandle * out, std::size_t bytes, const cuda_abi::AllocationProperties* properties,     \
+     std::uint64_t flags),                                                                       \
+    (out, bytes, properties, flags))                                                             \
+  X(cuMemHostRegister_v2, 6050, (void* pointer, std::size_t bytes, unsigned flags),              \
+    (pointer, bytes, flags))                                                                     \
+  X(cuArrayCreate_v2, 3020, (void* out, const void* shape), (out, shape))                        \
+  X(cuArray3DCreate_v2, 3020, (void* out, const void* shape), (out, shape))                      \
+  X(cuMipmappedArrayCreate, 5000, (void* out, const void* shape, unsigned levels),               \
+    (out, shape, levels))                                                                        \
+  X(cuCtxCreate_v4, 12050, (void* out, void* parameters, unsigned flags, int device),            \
+    (out, parameters, flags, device))                                                            \
+  X(cuCtxCreate_v3, 11040, (void* out, void* affinities, int count, unsigned flags, int device), \
+    (out, affinities, count, flags, device))                                                     \
+  X(cuCtxCreate_v2, 3020, (void* out, unsigned flags, int device), (out, flags, device))         \
+  X(cuCtxSetLimit, 3010, (int limit, std::size_t value), (limit, value))                         \
+  X(cuModuleLoad, 2000, (void* out, const char* path), (out, path))                              \
+  X(cuModuleLoadData, 2000, (void* out, const void* image), (out, image))                        \
+  X(cuModuleLoadDataEx, 2010,                                                                    \
+    (void* out, const void* image, unsigned count, void* options, void* values),                 \
+    (out, image, count, options, values))                                                        \
+  X(cuModuleLoadFatBinary, 2000, (void* out, const void* image), (out, image))                   \
+  X(cuModuleGetFunction, 2000, (void* out, void* owner, const char* name), (out, owner, name))   \
+  X(cuLibraryLoadData, 12000,                                                                    \
+    (void* out, const void* image, void* jit_options, void* jit_values, unsigned jit_count,      \
+     void* options, void* values, unsigned count),                                               \
+    (out, image, jit_options, jit_values, jit_count, options, values, count))                    \
+  X(cuLibraryGetModule, 12000, (void* out, void* library), (out, library))                       \
+  X(cuKernelGetFunction, 12000, (void* out, void* kernel), (out, kernel))                        \
+  X(cuFuncLoad, 12040, (void* function), (function))                                             \
+  X(cuGraphInstantiateWithFlags, 11040, (void* out, GraphHandle graph, std::uint64_t flags),     \
+    (out, graph, flags))                                                                         \
+  X(cuGraphInstantiateWithParams, 12000, (void* out, GraphHandle graph, void* parameters),       \
+    (out, graph, parameters))                                                                    \
+  X(cuGraphInstantiateWithParams_ptsz, 12000, (void* out, GraphHandle graph, void* parameters),  \
+    (out, graph, parameters))                                                                    \
+  X(cuGraphUpload, 11010, (void* graph, StreamHandle stream), (graph, stream))                   \
+  X(cuGraphUpload_ptsz, 11010, (void* graph, StreamHandle stream), (graph, stream))              \
+  STRATA_GRAPH_LAUNCHES(X)                                                                       \
+  STRATA_CONFIGURED_LAUNCHES(X) STRATA_COOPERATIVE_LAUNCHES(X) STRATA_PLAIN_LAUNCHES(X)
+
+#define STRATA_GRAPH_LAUNCHES(X)                                               \
+  X(cuGraphLaunch, 10000, (void* graph, StreamHandle stream), (graph, stream)) \
+  X(cuGraphLaunch_ptsz, 10000, (void* graph, StreamHandle stream), (graph, stream))
+#define STRATA_CONFIGURED_LAUNCHES(X)                                                              \
   X(cuLaunchKernelEx, 11060, (const void* config, void* kernel, void** values, void** extra),      \
     (config, kernel, values, extra))                                                               \
   X(cuLaunchKernelEx_ptsz, 11060, (const void* config, void* kernel, void** values, void** extra), \
-    (config, kernel, values, extra))                                                               \
-  STRATA_COOPERATIVE_CALL(X, cuLaunchCooperativeKernel)                                            \
-  STRATA_COOPERATIVE_CALL(X, cuLaunchCooperativeKernel_ptsz)                                       \
-  STRATA_LAUNCH_CALL(X, cuLaunchKernel, 4000)                                                      \
+    (config, kernel, values, extra))
+#define STRATA_COOPERATIVE_LAUNCHES(X)                  \
+  STRATA_COOPERATIVE_CALL(X, cuLaunchCooperativeKernel) \
+  STRATA_COOPERATIVE_CALL(X, cuLaunchCooperativeKernel_ptsz)
+#define STRATA_PLAIN_LAUNCHES(X)              \
+  STRATA_LAUNCH_CALL(X, cuLaunchKernel, 4000) \
   STRATA_LAUNCH_CALL(X, cuLaunchKernel_ptsz, 7000)
 
 // A launch allocates when it loads its kernel or needs more local memory.
@@ -217,21 +224,32 @@ inline constexpr int kNewestCheckedDriver = 13050;
      unsigned block_y, unsigned block_z, unsigned shared, StreamHandle stream, void** values), \
     (kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, values))
 
-#define STRATA_INTERCEPTED_CALLS(X) \
-  STRATA_REPLACED_CALLS(X)          \
-  STRATA_ADVICE_CALLS(X)            \
+/// Calls from which a program may learn of a kernel's fault. Without a debug flag, the shim sends
+/// them straight to the driver.
+#define STRATA_QUERY_CALLS(X)                                               \
+  STRATA_WITH_PTSZ(X, cuStreamQuery, 2000, (StreamHandle stream), (stream)) \
+  X(cuEventQuery, 2000, (EventHandle event), (event))
+
+#define STRATA_INTERCEPTED_CALLS(X) STRATA_ALWAYS_INTERCEPTED_CALLS(X) STRATA_QUERY_CALLS(X)
+#define STRATA_ALWAYS_INTERCEPTED_CALLS(X) \
+  STRATA_REPLACED_CALLS(X)                 \
+  STRATA_ADVICE_CALLS(X)                   \
   STRATA_PREFETCH_CALLS(X) STRATA_PREFETCH_BATCHES(X) STRATA_COPY_CALLS(X) STRATA_RETRIED_CALLS(X)
 
 /// X(exported symbol, parameters...) for the calls that the intercepts only make. A driver before
-/// CUDA 12.4 lacks the last, and 12.0 cuCtxSetFlags.
-#define STRATA_CONSULTED_CALLS(X)                         \
-  X(cuDriverGetVersion, int*)                             \
-  X(cuCtxGetCurrent, ContextHandle*)                      \
-  X(cuCtxGetFlags, unsigned*)                             \
-  X(cuCtxSetFlags, unsigned)                              \
-  X(cuDeviceGetDefaultMemPool, void*, int)                \
-  X(cuDeviceGetMemPool, void*, int)                       \
-  X(cuMemPoolGetAccess, int*, void*, cuda_abi::Location*) \
+/// CUDA 12.4 may lack the last five, and 12.0 lacks cuCtxSetFlags.
+#define STRATA_CONSULTED_CALLS(X)                                         \
+  X(cuDriverGetVersion, int*)                                             \
+  X(cuCtxGetCurrent, ContextHandle*)                                      \
+  X(cuCtxGetFlags, unsigned*)                                             \
+  X(cuCtxSetFlags, unsigned)                                              \
+  X(cuDeviceGetDefaultMemPool, void*, int)                                \
+  X(cuDeviceGetMemPool, void*, int)                                       \
+  X(cuMemPoolGetAccess, int*, void*, cuda_abi::Location*)                 \
+  X(cuFuncGetName, const char**, void*)                                   \
+  X(cuKernelGetName, const char**, void*)                                 \
+  X(cuFuncGetParamInfo, void*, std::size_t, std::size_t*, std::size_t*)   \
+  X(cuKernelGetParamInfo, void*, std::size_t, std::size_t*, std::size_t*) \
   X(cuStreamGetGreenCtx, StreamHandle, void*)
 
 /// What libstrata exports for the shim: the intercept for one of the symbols above, or null to

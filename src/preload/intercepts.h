@@ -36,7 +36,7 @@ inline const DriverCalls& real() {
 
 namespace intercepts {
 #define STRATA_DECLARE(symbol, since, parameters, arguments) Status symbol parameters noexcept;
-STRATA_INTERCEPTED_CALLS(STRATA_DECLARE)
+STRATA_ALWAYS_INTERCEPTED_CALLS(STRATA_DECLARE)
 #undef STRATA_DECLARE
 }  // namespace intercepts
 
@@ -65,6 +65,15 @@ Status catching(const Body& body) noexcept {
   } catch (...) {
     return current_failure();
   }
+}
+
+/// For work on the side, whose failure is not the program's.
+template <typename Body>
+void quietly(const Body& body) noexcept {
+  catching([&] {
+    body();
+    return Status::kSuccess;
+  });
 }
 
 /// Returns idle memory to the driver. False if there was none.

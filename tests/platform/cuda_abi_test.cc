@@ -10,6 +10,7 @@
 
 #include "platform/sim/sim_types.h"
 #include "preload/intercepted_calls.h"
+#include "preload/launches/kernel_call.h"
 
 namespace strata::detail::cuda_abi {
 namespace {
@@ -126,6 +127,10 @@ TEST(CudaAbi, StructuresMatchTheToolkit) {
   STRATA_SAME_FIELD(Properties, rdma_capable, CUmemAllocationProp, allocFlags.gpuDirectRDMACapable);
   STRATA_SAME_FIELD(AccessDescription, location, CUmemAccessDesc, location);
   STRATA_SAME_FIELD(AccessDescription, flags, CUmemAccessDesc, flags);
+  STRATA_SAME_FIELD(LaunchConfig, shared_bytes, CUlaunchConfig, sharedMemBytes);
+  static_assert(offsetof(LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
+  static_assert(kParameterBuffer == CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT &&
+                kParameterBufferSize == CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
 #undef STRATA_SAME_FIELD
 }
 

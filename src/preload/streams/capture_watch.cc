@@ -97,6 +97,8 @@ Status begin_watched_capture(StreamHandle stream, CaptureMode mode,
   });
 }
 
+bool any_capture_is_open() { return is_watching(); }
+
 bool own_capture_forbids_allocation() {
   if (!is_watching()) return false;
   {

@@ -13,6 +13,8 @@ namespace strata::detail::preload {
 Status begin_watched_capture(StreamHandle stream, CaptureMode mode,
                              const std::function<Status()>& begin) noexcept;
 
+bool any_capture_is_open();
+
 /// Whether this thread has a capture open whose mode rules out cudaMalloc.
 bool own_capture_forbids_allocation();
 

@@ -14,6 +14,7 @@ constinit std::atomic<pid_t> started_in{0};
 constinit std::atomic<unsigned> context_flags{0};
 constinit std::atomic<bool> children_forbidden{false};
 constinit std::atomic<ContextHandle> destroyed_context{nullptr};
+constinit std::atomic<Status> fault_status{Status::kIllegalAddress};
 
 void refuse_forbidden_child() {
   if (!children_forbidden || started_in == getpid()) return;
@@ -156,7 +157,10 @@ Status cuCtxSetFlags(unsigned flags) {
   return Status::kSuccess;
 }
 Status cuCtxGetDevice(int* device) { return machine().current_device(device); }
-Status cuCtxSynchronize() { return machine().synchronize_context(); }
+Status cuCtxSynchronize() {
+  const Status status = machine().synchronize_context();
+  return status == Status::kIllegalAddress ? fault_status.load() : status;
+}
 Status cuCtxSynchronize_v2(ContextHandle /*current*/) { return cuCtxSynchronize(); }
 Status cuCtxRecordEvent(ContextHandle context, EventHandle event) {
   return machine().record_context_event(context, event);
@@ -253,6 +257,7 @@ Status cuGraphDestroy(GraphHandle graph) { return machine().destroy_graph(graph)
 
 std::uint64_t standInHold(StreamHandle stream) { return machine().hold(stream); }
 void standInRelease(std::uint64_t hold) { machine().release(hold); }
+void standInReportFaultsAs(Status status) { fault_status = status; }
 std::uint64_t standInStreamQuestions() {
   return machine().calls().count({Call::kStreamId, Call::kCaptureStatus});
 }

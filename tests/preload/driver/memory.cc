@@ -177,6 +177,9 @@ Status cuMemsetD32Async(Address address, std::uint32_t word, std::size_t words,
 Status cuMemcpyAsync(Address to, Address from, std::size_t bytes, StreamHandle stream) {
   return machine().copy_async(to, from, bytes, stream);
 }
+Status cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes, StreamHandle stream) {
+  return machine().copy_async(to, address_of(from), bytes, stream);
+}
 
 std::size_t standInDeviceBytes(int device) { return machine().device_bytes_in_use(device); }
 bool standInIsRegistered(Address address) {

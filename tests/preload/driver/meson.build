@@ -4,6 +4,7 @@ stand_in_driver = shared_library(
   'cuda',
   'contexts.cc',
   'green_contexts.cc',
+  'launches.cc',
   'managed.cc',
   'memory.cc',
   'pools.cc',

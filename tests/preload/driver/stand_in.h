@@ -8,6 +8,7 @@
 
 #include <cstdlib>
 
+#include "platform/sim/sim_types.h"
 #include "preload/intercepted_calls.h"
 
 namespace strata::detail {
@@ -21,6 +22,14 @@ using cuda_abi::UserObject;
 /// From this version on, cuGetProcAddress answers every name with a signature that is new to
 /// Strata.
 inline constexpr int kFutureVersion = 99000;
+
+/// A kernel's handle points to one of these. With CUDA_LAUNCH_BLOCKING, its launch waits for it.
+struct StandInKernel {
+  const char* name = "";
+  std::vector<std::size_t> parameter_bytes{};  ///< Each parameter is aligned to eight.
+  SimKernelCode code{};                        ///< It gets them all in one buffer.
+  bool is_function = false;  ///< A CUfunction, and not a CUkernel as the runtime passes.
+};
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -39,7 +48,6 @@ Status cuGetProcAddress(const char* name, void** function, int version, std::uin
 Status cuGetProcAddress_v2(const char* name, void** function, int version, std::uint64_t flags,
                            int* outcome);
 Status cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active);
-Status cuStreamQuery(StreamHandle stream);
 Status cuGraphDestroy(GraphHandle graph);
 Status cuMemPoolCreate(void** pool, const void* properties);
 
@@ -48,6 +56,8 @@ Status cuMemPoolCreate(void** pool, const void* properties);
 /// Stops `stream` here until standInRelease().
 std::uint64_t standInHold(StreamHandle stream);
 void standInRelease(std::uint64_t hold);
+/// What cuCtxSynchronize says of a fault from now on.
+void standInReportFaultsAs(Status status);
 /// A green context of the current one, with one stream. Only its stream and its place as the
 /// current context are simulated, and any use of it after standInEndGreenContext() aborts.
 ContextHandle standInGreenContext(StreamHandle* stream);

@@ -7,6 +7,7 @@ gpu_builds = {
   'libraries': ['libraries.cu', '-lcublas', '-lcufft', '-lcusolver', '-lcuda'],
   'copies': ['copies.cu'],
   'copies_per_thread': ['copies.cu', '--default-stream=per-thread'],
+  'faults': ['faults.cu', '-g'],
   'pools_per_thread': ['pools.cu', '-lcuda', '--default-stream=per-thread'],
 }
 with_strata = [
@@ -42,18 +43,20 @@ alias_target('preload-gpu-programs', gpu_programs)
 
 gpu_python = find_program('python3', required: false)
 if gpu_python.found()
-  test(
-    'preload_gpu_programs',
-    gpu_python,
-    args: ['-B', files('test_programs.py')],
-    env: {'STRATA_TEST_BUILD_DIR': meson.project_build_root()},
-    depends: [
-      strata_command,
-      libstrata,
-      libstrata_preload,
-      import('fs').exists('/dev/nvidiactl') ? gpu_programs : [],
-    ],
-    is_parallel: false,  # One of them takes most of the device.
-    timeout: 900,
-  )
+  foreach name : ['launches', 'programs']
+    test(
+      'preload_gpu_' + name,
+      gpu_python,
+      args: ['-B', files('test_' + name + '.py')],
+      env: {'STRATA_TEST_BUILD_DIR': meson.project_build_root()},
+      depends: [
+        strata_command,
+        libstrata,
+        libstrata_preload,
+        import('fs').exists('/dev/nvidiactl') ? gpu_programs : [],
+      ],
+      is_parallel: false,  # One of them takes most of the device.
+      timeout: 900,
+    )
+  endforeach
 endif
