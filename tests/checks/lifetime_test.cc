@@ -282,7 +282,7 @@ TEST_P(SimulatedCheck, OnlyAnErrorThatEndsTheContextExcusesALeak) {
     allocator().check();
     start_over();
     const std::string report = take_reports();
-    EXPECT_MENTIONS(report, "the checks are incomplete");
+    EXPECT_MENTIONS(report, error == 719 ? "kernel fault: " : "the checks are incomplete");
     EXPECT_EQ(line_with(report, "leak: ").empty(), error == 719) << report;
   }
 }
