@@ -1,6 +1,7 @@
 """Compiles the watch's test programs as a user would, and runs them. Thread-safe.
 
 STRATA_TEST_BUILD_DIR names the build folder, and STRATA_TEST_NVCC the compiler.
+STRATA_TEST_TIMEOUT gives the seconds after which a process is ended.
 """
 
 import os
@@ -20,7 +21,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 BUILD = Path(os.environ.get("STRATA_TEST_BUILD_DIR", "build")).resolve()
 NVCC = os.environ.get("STRATA_TEST_NVCC") or shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
-TIMEOUT = 240
+TIMEOUT = os.environ.get("STRATA_TEST_TIMEOUT", "240")
 
 # Each run has a context of its own, and one of them a few GiB besides.
 _slots = threading.Semaphore(min(os.cpu_count() or 1, 16))
@@ -49,7 +50,7 @@ class Run:
 def run(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Run:
     words = [str(word) for word in command]
     # `timeout` ends the program under `strata run` too, and what it printed is kept.
-    limited = ["timeout", "--kill-after=5", str(TIMEOUT), *words]
+    limited = ["timeout", "--kill-after=5", TIMEOUT, *words]
     environment = {**os.environ, **(variables or {})}
     for name, first in (("PYTHONPATH", _folder.name), ("LD_LIBRARY_PATH", str(BUILD))):
         environment[name] = os.pathsep.join(filter(None, [first, environment.get(name)]))

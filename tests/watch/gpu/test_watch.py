@@ -11,8 +11,29 @@ from functools import partial
 from pathlib import Path
 
 from planted_bugs import BUGS, Bug
-from programs import run, run_watched
+from programs import HERE, Program, run, run_watched
 from reports import require_finding, require_no_finding
+
+Checks = dict[str, Callable[[], None]]
+
+RUNTIME_CASES = (
+    "random_bits_are_sorted",
+    "every_word_is_data",
+    "padding_is_copied",
+    "a_graph_allocates",
+    "threads_share_the_heap",
+    "the_device_is_reset",
+)
+TORCH_CASES = (
+    "compiled",
+    "layers",
+    "attention",
+    "selections",
+    "indexing",
+    "numerics",
+    "optimizers",
+    "streams",
+)
 
 
 def is_named(bug: Bug, *flags: str) -> None:
@@ -23,14 +44,14 @@ def is_named(bug: Bug, *flags: str) -> None:
         result.require(" passed\n" in result.output, "The program did not carry on.")
 
 
-def twin_is_clean(bug: Bug) -> None:
-    require_no_finding(run_watched([*bug.program.command(), *bug.arguments, "--fixed"]))
+def is_clean(program: Program, *arguments: str) -> None:
+    require_no_finding(run_watched([*program.command(), *arguments]))
 
 
 def other_kernels_are_not_watched() -> None:
     bug = BUGS["device_memory"]
     command = [*bug.program.command(), *bug.arguments]
-    require_no_finding(run_watched(command, ["--watch_kernels=*enumerate*"]))
+    require_no_finding(run_watched(command, ["--watch_kernels=enumerate"]))
 
 
 def a_linked_program_is_watched() -> None:
@@ -40,13 +61,27 @@ def a_linked_program_is_watched() -> None:
     require_no_finding(run([*bug.program.command(), "--fixed"], watch))
 
 
-def all_checks() -> dict[str, Callable[[], None]]:
-    checks: dict[str, Callable[[], None]] = {}
+def correct_programs() -> Checks:
+    checks: Checks = {}
+    for element in ("char", "short", "double", "Padded"):
+        thrust = Program(HERE / "thrust_algorithms.cu", [f"-DELEMENT={element}"])
+        checks[f"thrust_{element}"] = partial(is_clean, thrust)
+    checks["cub"] = partial(is_clean, Program(HERE / "cub_algorithms.cu"))
+    checks["cublas"] = partial(is_clean, Program(HERE / "blas.cu", [], ["cublas", "cublasLt"]))
+    checks["cufft"] = partial(is_clean, Program(HERE / "fft.cu", [], ["cufft"]))
+    runtime, torch = Program(HERE / "correct.cu"), Program(HERE / "torch_correct.py")
+    checks |= {case: partial(is_clean, runtime, case) for case in RUNTIME_CASES}
+    return checks | {f"torch_{case}": partial(is_clean, torch, case) for case in TORCH_CASES}
+
+
+def all_checks() -> Checks:
+    """The slowest come first."""
+    checks = {f"correct_{name}": check for name, check in correct_programs().items()}
     for name, bug in BUGS.items():
         checks[f"bug_{name}"] = partial(is_named, bug)
-        checks[f"fixed_{name}"] = partial(twin_is_clean, bug)
+        checks[f"fixed_{name}"] = partial(is_clean, bug.program, *bug.arguments, "--fixed")
     return checks | {
-        "kernels_included": partial(is_named, BUGS["device_memory"], "--watch_kernels=x,*triple*"),
+        "kernels_included": partial(is_named, BUGS["device_memory"], "--watch_kernels=absent,tri*e"),
         "kernels_excluded": other_kernels_are_not_watched,
         "linked": a_linked_program_is_watched,
     }
