@@ -81,7 +81,9 @@ def all_checks() -> Checks:
         checks[f"bug_{name}"] = partial(is_named, bug)
         checks[f"fixed_{name}"] = partial(is_clean, bug.program, *bug.arguments, "--fixed")
     return checks | {
-        "kernels_included": partial(is_named, BUGS["device_memory"], "--watch_kernels=absent,tri*e"),
+        "kernels_included": partial(
+            is_named, BUGS["device_memory"], "--watch_kernels=absent,tri*e"
+        ),
         "kernels_excluded": other_kernels_are_not_watched,
         "linked": a_linked_program_is_watched,
     }
