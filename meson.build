@@ -71,6 +71,7 @@ core_sources = []
 subdir('flags')
 subdir('src/sites')
 subdir('src/checks')
+subdir('src/instrument')
 diagnostics = static_library('strata_diagnostics', core_sources, kwargs: library_part + warm_code)
 
 core_sources = []
@@ -106,6 +107,9 @@ exports_map = meson.current_source_dir() / 'packaging/libstrata.map'
 # Thread exit, fork and graph destruction call back into the library, so it is never unloaded.
 libstrata = shared_library(
   'strata',
+  watch_at_load,
+  include_directories: [public_includes, private_includes],
+  gnu_symbol_visibility: 'inlineshidden',
   link_whole: [core, collective, intercepts],
   dependencies: system_deps,
   link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + exports_map],

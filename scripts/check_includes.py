@@ -15,6 +15,7 @@ LAYERS = [
     ["sites"],
     ["hooks", "tally", "trace"],
     ["checks"],
+    ["instrument"],
     ["facade"],
     ["engine", "tensors"],
     ["collective"],

@@ -2,7 +2,7 @@
 # Installs what is missing, on Debian or Ubuntu. It does nothing when everything is there.
 #
 #   scripts/deps.sh [build] [test] [bench] [install] [browser] [fuzz] [lint] [chart] [releases]
-#                   [every-torch]
+#                   [every-torch] [watch]
 #
 # Tools that the distribution lacks, or has too old, go into .cache/venv. The releases of other
 # projects that the tests check Strata against go into .cache/releases.
@@ -35,6 +35,7 @@ fuzz  required libclang-rt-dev    libFuzzer
 chart required python3            python3
 releases required python3         python3
 every-torch required python3      python3
+watch required python3            python3
 lint  required git                git
 lint  required clang-format       clang-format
 lint  required clang-tidy         clang-tidy
@@ -49,6 +50,7 @@ releases() {
   local cuda132='nvidia-cuda-runtime==13.2.86 nvidia-cuda-crt==13.2.86 nvidia-cuda-cupti==13.2.86'
   cat <<END
 releases    cuda-newest      nvidia-cuda-runtime==13.5.76
+releases    sanitizer-newest nvidia-cuda-sanitizer-api==13.5.76
 releases    rmm-oldest       librmm-cu13==25.12.0 rapids-logger==0.2.3
 releases    rmm-first-buffer librmm-cu13==26.2.0
 releases    rmm-newest       librmm-cu13==26.10.0 rapids-logger==0.3.0
@@ -58,6 +60,7 @@ every-torch torch-2.13       torch==2.13.0 $cuda130
 every-torch torch-2.14       torch==2.14.0 $cuda130
 every-torch torch-2.15       torch==2.15.0 $cuda132
 releases    torch-newest     torch==2.16.0 $cuda132
+watch       watch            nvidia-cuda-sanitizer-api==13.0.85 nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-nvdisasm==13.5.76
 END
 }
 
@@ -135,7 +138,7 @@ install_release() {
 }
 
 for group in "$@"; do
-  grep -q "^$group " <<<"$(packages)" || die "there is no group '$group': use build, test, bench, install, browser, fuzz, lint, chart, releases or every-torch"
+  grep -q "^$group " <<<"$(packages)" || die "there is no group '$group': use build, test, bench, install, browser, fuzz, lint, chart, releases, every-torch or watch"
 done
 groups="build $*"
 

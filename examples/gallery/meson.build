@@ -19,7 +19,7 @@ foreach name : cuda_found ? gallery_programs : []
     input: name + '.cu',
     output: name + '.o',
     depfile: name + '.d',
-    command: [example_nvcc, '-g'],
+    command: [example_nvcc, '-g', '-lineinfo'],
   )
   program = executable(
     name,

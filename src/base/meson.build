@@ -7,9 +7,10 @@ core_sources += files(
   'log.cc',
   'place.cc',
   'status.cc',
+  'temporary_folder.cc',
   'text.cc',
   'thread_record.cc',
 )
 
-# Only the command and the tests need these, so they stay out of libstrata.so.
-command_base_sources = files('descendants.cc', 'temporary_folder.cc')
+# Only the command and the tests need this, so it stays out of libstrata.so.
+command_base_sources = files('descendants.cc')

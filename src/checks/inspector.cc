@@ -6,6 +6,7 @@
 #include "checks/patterns.h"
 #include "checks/sampling.h"
 #include "checks/sanitizer.h"
+#include "checks/watch/watch.h"
 
 namespace strata::detail {
 namespace {
@@ -16,13 +17,16 @@ constexpr std::size_t kLargestGuardedAlignment = 2 * kMiB;  // Pages are aligned
 
 }  // namespace
 
-Inspector::Inspector(const Options& options, SiteTable& sites, Synchronize synchronize)
+Inspector::Inspector(const Options& options, SiteTable& sites, Watch* watch,
+                     Synchronize synchronize)
     : plan_(options),
       has_checks_(has_checks(options)),
       fail_allocation_(options.fail_allocation),
       sites_(sites),
       synchronize_(std::move(synchronize)),
-      findings_(options.report_dir),
+      watch_(watch),
+      own_findings_(options.report_dir),
+      findings_(watch != nullptr ? watch->findings() : own_findings_),
       cpu_(plan_, findings_, [this](const Error& error) { on_device_error(error); }),
       cuda_(plan_, findings_, [this](const Error& error) { on_device_error(error); }),
       trace_(options.trace_file) {
@@ -40,7 +44,9 @@ Inspector::Layout Inspector::lay_out(const TrackedBlock& wanted, const Attribute
   const std::uint64_t request = ++requests_;
   const std::size_t alignment = std::max(attributes.alignment, kMinAlignment);
   Layout layout{.bytes = bytes, .alignment = alignment, .must_fail = request == fail_allocation_};
-  if (wanted.in_graph || bytes > kMaxBytes / 2) return layout;
+  if (bytes > kMaxBytes / 2) return layout;
+  if (plan_.watch) layout.bytes = round_up(bytes, poison::kWordBytes);
+  if (wanted.in_graph) return layout;
   verifier_for(wanted.place).advance();
 
   // An unpooled block has to start its allocation, and to come from cuMemAlloc, for IPC's sake.
@@ -65,17 +71,30 @@ bool Inspector::annotates(const TrackedBlock& block) const {
   return plan_.annotations && block.is_counted() && block.place.kind == Place::Kind::kGpu;
 }
 
-void Inspector::admit(TrackedBlock block, StreamHandle stream) {
+void Inspector::admit(TrackedBlock block, StreamHandle stream, bool holds_parts) {
   trace_.open();
-  if (plan_.red_zone_bytes != 0) {
-    paint(block, {block.front_zone(), block.back_zone()}, kRedZoneByte, stream);
+  if (watch_ != nullptr && block.place.kind != Place::Kind::kCpu) {
+    holds_parts ? watch_->forget(block.whole) : watch_->admit(block);
   }
+  const std::uint32_t red = block.patterns.red_zone;
+  const bool has_zones = plan_.red_zone_bytes != 0;
+  paint(block,
+        {{has_zones ? block.front_zone() : Range{}, red},
+         {has_zones ? block.back_zone() : Range{}, red},
+         {block.is_watched() ? block.body() : Range{}, block.patterns.fresh}},
+        stream);
   if (annotates(block)) annotate_allocation(*block.context, block.range);
   const std::lock_guard lock(mutex_);
   if (block.context != nullptr) forget_dead_contexts();
   remove(block.range.address, stream, nullptr);  // A graph frees the driver's blocks unseen.
   trace_.add(Action::kAllocate, block, stream);
   blocks_.add(std::move(block));
+}
+
+void Inspector::admit_part(TrackedBlock part, StreamHandle stream) {
+  if (watch_ == nullptr || part.place.kind == Place::Kind::kCpu) return;
+  watch_->admit_part(part);
+  paint(part, {{part.body(), part.patterns.fresh}}, stream);
 }
 
 void Inspector::list_site(const Site& site, const std::string& place, std::size_t bytes,
@@ -106,6 +125,7 @@ void Inspector::deallocate(Address address, const Caller& caller) {
   if (!block || block->pool == nullptr || !block->exists()) {
     fail(Status::kInvalidValue, refuse_free(address));
   }
+  if (block->is_watched()) watch_->note_free(*block);
   if (annotates(*block)) annotate_free(*block->context, address);
   if (!verifier_for(block->place).take(*block, caller)) {
     block->pool->deallocate(block->whole.address, caller);
@@ -117,6 +137,7 @@ void Inspector::forget(Address address, StreamHandle stream) {
   const std::lock_guard lock(mutex_);
   const TrackedBlock* block = blocks_.live_around(address);
   if (block != nullptr && (block->pool == nullptr || !block->exists())) {
+    if (block->is_watched()) watch_->forget(block->whole);
     remove(address, stream, site);
   }
 }

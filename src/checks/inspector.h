@@ -16,6 +16,8 @@
 
 namespace strata::detail {
 
+class Watch;
+
 class Inspector {
  public:
   /// Waits for every device. It returns false if an open capture rules that out.
@@ -30,13 +32,16 @@ class Inspector {
     bool must_fail = false;       ///< This is the allocation that --fail_allocation names.
   };
 
-  Inspector(const Options& options, SiteTable& sites, Synchronize synchronize);
+  /// `watch` may be null. Otherwise `sites` are its own.
+  Inspector(const Options& options, SiteTable& sites, Watch* watch, Synchronize synchronize);
 
   // A block's life.
 
   /// Throws Error if the trace cannot be created.
   Layout lay_out(const TrackedBlock& wanted, const Attributes& attributes);
-  void admit(TrackedBlock block, StreamHandle stream);
+  /// A block that `holds_parts` is not poisoned, since each part is when it is handed out.
+  void admit(TrackedBlock block, StreamHandle stream, bool holds_parts = false);
+  void admit_part(TrackedBlock part, StreamHandle stream);
   void list_site(const Site& site, const std::string& place, std::size_t bytes, bool chosen);
   /// Traces the failure, and returns more lines for its out-of-memory report.
   std::string explain_failure(const TrackedBlock& wanted, StreamHandle stream);
@@ -90,7 +95,9 @@ class Inspector {
   const std::uint64_t fail_allocation_;
   SiteTable& sites_;
   const Synchronize synchronize_;
-  Findings findings_;
+  Watch* const watch_;
+  Findings own_findings_;
+  Findings& findings_;  // The watch's, if there is one.
   Verifier cpu_;
   Verifier cuda_;
   TraceWriter trace_;

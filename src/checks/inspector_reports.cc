@@ -3,6 +3,7 @@
 #include "checks/inspector.h"
 #include "checks/kernel_fault.h"
 #include "checks/recent_launches.h"
+#include "checks/watch/watch.h"
 #include "sites/frame_names.h"
 
 namespace strata::detail {
@@ -73,6 +74,7 @@ std::uint64_t Inspector::synchronize() {
 std::uint64_t Inspector::verify() {
   if (!has_checks_) return findings_.count();
   const std::uint64_t finished = synchronize();
+  if (watch_ != nullptr) watch_->save(true);
   cuda_.advance(finished);
   cuda_.check_held_blocks();
   cpu_.check_held_blocks();

@@ -17,7 +17,11 @@ core_sources += files(
   'sampling.cc',
   'trace_writer.cc',
   'verifier.cc',
+  'watch/block_history.cc',
+  'watch/judge.cc',
   'watch/run_files.cc',
+  'watch/watch.cc',
+  'watch/watch_reports.cc',
 )
 
 # Only this file sees the toolkit's headers.

@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kDefaultRedZone = 256;
 constexpr std::size_t kDefaultQuarantineMiB = 256;
 
+bool is_on(const Options& options) { return options.check || options.watch; }
+
 CheckPlan::Leaks leaks_for(const Options& options) {
   using enum CheckPlan::Leaks;
   if (options.check_leaks.has_value()) return *options.check_leaks ? kAll : kNone;
@@ -20,16 +22,22 @@ CheckPlan::Leaks leaks_for(const Options& options) {
 }  // namespace
 
 CheckPlan::CheckPlan(const Options& options)
-    : red_zone_bytes(options.red_zone_bytes.value_or(options.check ? kDefaultRedZone : 0)),
-      quarantine_bytes(options.quarantine_mb.value_or(options.check ? kDefaultQuarantineMiB : 0) *
+    : red_zone_bytes(options.red_zone_bytes.value_or(is_on(options) ? kDefaultRedZone : 0)),
+      quarantine_bytes(options.quarantine_mb.value_or(is_on(options) ? kDefaultQuarantineMiB : 0) *
                        kMiB),
       samples_freed_bytes(!options.quarantine_mb.has_value()),
-      frees(options.check_frees.value_or(options.check)),
+      frees(options.check_frees.value_or(is_on(options))),
       leaks(leaks_for(options)),
       guard_one_in(options.guard_pages),
       annotations(options.sanitizer_annotations),
-      watch(options.watch) {
+      watch(options.watch),
+      reads_devices(options.check || !watch) {
   if (!annotations) return;
+  if (watch) {
+    fail(
+        Status::kInvalidValue,
+        "sanitizer_annotations cannot be used with watch: only one tool can instrument a process.");
+  }
   if (watches_bytes() || guard_one_in != 0) {
     fail(Status::kInvalidValue,
          "sanitizer_annotations cannot be used with red zones, the quarantine or guard pages: the "

@@ -28,6 +28,9 @@ struct CheckPlan {
   std::uint64_t guard_one_in = 0;
   bool annotations = false;
   bool watch = false;
+  /// Whether device memory is copied to the host to be verified. The watch sees writes without
+  /// that.
+  bool reads_devices = true;
 };
 
 /// Whether any check that can have a finding is on. These three throw as CheckPlan does.

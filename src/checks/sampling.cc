@@ -31,7 +31,7 @@ bool FreedBlockSample::reads_in_full(const TrackedBlock& block) {
 
 Ends FreedBlockSample::ends_of(const TrackedBlock& block) {
   return {Range{block.range.address, kBytesAtEachEnd},
-          Range{block.range.end() - kBytesAtEachEnd, kBytesAtEachEnd}};
+          Range{block.body().end() - kBytesAtEachEnd, kBytesAtEachEnd}};
 }
 
 }  // namespace strata::detail

@@ -1,6 +1,7 @@
 // What the checks know about one block, from its allocation until its memory is reused.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -11,6 +12,15 @@
 namespace strata::detail {
 
 class Pool;
+
+/// The words that a block is painted with, from a multiple of four bytes on.
+struct BlockPatterns {
+  /// A huge number in every float type, so that a read shows too, and one that programs rarely
+  /// write.
+  std::uint32_t red_zone = 0xFBFBFBFB;
+  std::uint32_t freed = 0xFFFFFFFF;  ///< NaN in every float type.
+  std::uint32_t fresh = 0;           ///< Only the watch has one. It chooses the others too.
+};
 
 struct TrackedBlock {
   Range range{};  ///< What the user asked for.
@@ -23,6 +33,7 @@ struct TrackedBlock {
   const Site* freed_at = nullptr;
   /// Counts allocations and frees together. It is set at the block's latest one.
   std::uint64_t serial = 0;
+  BlockPatterns patterns{};
 
   bool managed = false;
   bool guarded = false;
@@ -30,7 +41,19 @@ struct TrackedBlock {
   bool poisoned = false;  ///< Filled when it was freed.
 
   [[nodiscard]] Range front_zone() const { return {whole.address, range.address - whole.address}; }
-  [[nodiscard]] Range back_zone() const { return {range.end(), whole.end() - range.end()}; }
+  [[nodiscard]] Range back_zone() const {
+    const Address start = std::max(range.end(), body().end());
+    return {start, whole.end() - start};
+  }
+  [[nodiscard]] bool is_watched() const { return patterns.fresh != 0; }
+  /// What lies between the red zones. The watch paints only whole words.
+  [[nodiscard]] Range body() const {
+    if (!is_watched()) return range;
+    constexpr std::size_t kWord = sizeof patterns.fresh;
+    const Address start = round_up(range.address, kWord);
+    const Address end = std::min(round_up(range.end(), kWord), round_down(whole.end(), kWord));
+    return {start, std::max(start, end) - start};
+  }
   /// Whether it is in its place's statistics.
   [[nodiscard]] bool is_counted() const { return pool != nullptr && !managed; }
   [[nodiscard]] bool exists() const { return context == nullptr || context->alive(); }

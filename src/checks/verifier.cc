@@ -29,6 +29,8 @@ bool takes_work(Driver& driver, StreamHandle stream) {
   return stream != legacy_stream() || driver.capture_status(stream, &capture) == Status::kSuccess;
 }
 
+Stroke freed_stroke(const TrackedBlock& block) { return {block.body(), block.patterns.freed}; }
+
 Finding stray_write(const char* kind, Range changed, const TrackedBlock& block) {
   return {kind, "a write to " + describe_offsets(changed, block) + " of " + describe(block),
           block.allocated_at, block.freed_at};
@@ -44,6 +46,14 @@ bool Verifier::attempt(const std::function<void()>& action) {
     on_error_(error);
     return false;
   }
+}
+
+bool Verifier::reads_back(const TrackedBlock& block) const {
+  return plan_.reads_devices || block.place.kind != Place::Kind::kGpu;
+}
+
+bool Verifier::reads_red_zones(const TrackedBlock& block) const {
+  return plan_.red_zone_bytes != 0 && reads_back(block);
 }
 
 /// A stream that was recorded may rightly use the block after its free.
@@ -72,7 +82,7 @@ Wait Verifier::queue_behind_free(TrackedBlock& block, const Caller& caller) {
                          timeline->context() == block.context &&
                          takes_work(block.context->driver(), caller.handle);
   if (can_queue && should_poison(block)) {
-    block.poisoned = attempt([&] { paint(block, {block.range}, kFreedByte, caller.handle); });
+    block.poisoned = attempt([&] { paint(block, {freed_stroke(block)}, caller.handle); });
   }
   Wait wait = Wait::until_now(timeline);
   caller.stream->fence(caller.handle);
@@ -92,8 +102,8 @@ void Verifier::on_reached(TrackedBlock block) {
   const bool fits = block.footprint() <= plan_.quarantine_bytes;
   if (fits && should_poison(block)) {
     block.poisoned = attempt([&] {
-      if (plan_.red_zone_bytes != 0) return paint_before_reading(block, block.range, kFreedByte);
-      paint(block, {block.range}, kFreedByte, nullptr);
+      if (reads_red_zones(block)) return paint_before_reading(block, freed_stroke(block));
+      paint(block, {freed_stroke(block)}, nullptr);
     });
   }
   check_red_zones(block);
@@ -121,26 +131,26 @@ void Verifier::catch_up() {
 }
 
 void Verifier::check_red_zones(const TrackedBlock& block) {
-  if (plan_.red_zone_bytes == 0) return;
+  if (!reads_red_zones(block)) return;
   attempt([&] {
-    if (is_intact(block, {block.front_zone(), block.back_zone()}, kRedZoneByte)) return;
-    if (const auto changed = changed_bytes(block, block.front_zone(), kRedZoneByte)) {
+    if (is_intact(block, {block.front_zone(), block.back_zone()}, block.patterns.red_zone)) return;
+    if (const auto changed = changed_bytes(block, block.front_zone(), block.patterns.red_zone)) {
       findings_.add(stray_write("buffer underflow", *changed, block));
     }
-    if (const auto changed = changed_bytes(block, block.back_zone(), kRedZoneByte)) {
+    if (const auto changed = changed_bytes(block, block.back_zone(), block.patterns.red_zone)) {
       findings_.add(stray_write("buffer overflow", *changed, block));
     }
   });
 }
 
 void Verifier::check_poison(const TrackedBlock& block, bool may_sample) {
-  if (!block.poisoned || !block.exists()) return;
+  if (!block.poisoned || !reads_back(block) || !block.exists()) return;
   attempt([&] {
     if (may_sample && !sample_.reads_in_full(block) &&
-        is_intact(block, FreedBlockSample::ends_of(block), kFreedByte)) {
+        is_intact(block, FreedBlockSample::ends_of(block), block.patterns.freed)) {
       return;
     }
-    if (const auto changed = changed_bytes(block, block.range, kFreedByte)) {
+    if (const auto changed = changed_bytes(block, block.body(), block.patterns.freed)) {
       findings_.add(stray_write("use after free", *changed, block));
     }
   });

@@ -37,6 +37,8 @@ class Verifier {
   Quarantine::Blocks copy_of_waiting() { return quarantine_.copy_of_waiting(); }
 
  private:
+  [[nodiscard]] bool reads_back(const TrackedBlock& block) const;
+  [[nodiscard]] bool reads_red_zones(const TrackedBlock& block) const;
   [[nodiscard]] bool should_poison(const TrackedBlock& block) const;
   Wait queue_behind_free(TrackedBlock& block, const Caller& caller);
   void on_reached(TrackedBlock block);

@@ -4,13 +4,21 @@
 
 #include "base/log.h"
 #include "checks/inspector.h"
+#include "checks/watch/watch.h"
 #include "facade/instances.h"
+#include "instrument/instrument.h"
 
 namespace strata::detail {
 namespace {
 
 BlockInfo info_of(const TrackedBlock& block) {
   return {pointer_to(block.range.address), block.range.bytes, block.place};
+}
+
+std::shared_ptr<Watch> watch_for(const Options& options) {
+  if (!options.watch) return nullptr;
+  if (options.backend == Backend::kSim) return std::make_shared<Watch>(options.report_dir, nullptr);
+  return {std::shared_ptr<Watch>(), &process_watch(options)};
 }
 
 /// As with a real shortage, the callback may ask for another try.
@@ -27,9 +35,12 @@ void inject_failure(const TrackedBlock& wanted, const Settings& now) {
 }  // namespace
 
 DebugPath::DebugPath(const Options& options, Router& router, LiveSettings& settings)
-    : router_(router), settings_(settings) {
+    : router_(router),
+      settings_(settings),
+      watch_(watch_for(options)),
+      sites_(watch_ != nullptr ? watch_->sites() : own_sites_) {
   if (!tracks_blocks(options)) return;
-  inspector_ = std::make_unique<Inspector>(options, sites_, [&router] {
+  inspector_ = std::make_unique<Inspector>(options, sites_, watch_.get(), [&router] {
     Devices* devices = router.open_devices();
     return devices == nullptr || devices->synchronize_all();
   });
@@ -88,7 +99,7 @@ void* DebugPath::allocate_growable(Stack& stack, const Request& request,
   if (pointer == nullptr) return nullptr;
   block.whole = block.range = {address_of(pointer), request.bytes};
   if (inspector_ != nullptr) {
-    run_or_free([&] { inspector_->admit(block, nullptr); },
+    run_or_free([&] { inspector_->admit(block, nullptr, true); },
                 [&] { pool.deallocate(block.whole.address, request.caller); });
     inspect_at_exit(block.place);
   }
@@ -149,7 +160,11 @@ TrackedBlock DebugPath::block_outside_pools(const BlockInfo& info, StreamRef str
 void DebugPath::refill(const BlockInfo& part, StreamRef stream) {
   if (settings_.allow_fast_paths() || part.bytes == 0) return;
   const std::shared_ptr<const Settings> now = settings_.get();
-  fill(*now, block_outside_pools(part, stream), site_if_needed(*now), stream.handle());
+  TrackedBlock block = block_outside_pools(part, stream);
+  Site* site = site_if_needed(*now);
+  block.allocated_at = site;
+  if (inspector_ != nullptr) inspector_->admit_part(block, stream.handle());
+  fill(*now, block, site, stream.handle());
 }
 
 void DebugPath::note_allocation(void* pointer, std::size_t bytes, StreamRef stream, bool managed) {
@@ -163,11 +178,14 @@ void DebugPath::note_allocation(void* pointer, std::size_t bytes, StreamRef stre
   TrackedBlock block = block_outside_pools({pointer, bytes, place}, stream);
   block.managed = managed;
   block.allocated_at = site;
+  if (inspector_ != nullptr && block.in_graph) {
+    // What a capture allocates belongs to the graph, which may free it or not.
+    inspector_->admit_part(block, stream.handle());
+  } else if (inspector_ != nullptr) {
+    inspector_->admit(block, stream.handle());
+    inspect_at_exit(place);
+  }
   fill(*now, block, site, stream.handle());
-  // What a capture allocates belongs to the graph, which may free it or not.
-  if (inspector_ == nullptr || block.in_graph) return;
-  inspector_->admit(std::move(block), stream.handle());
-  inspect_at_exit(place);
 }
 
 void DebugPath::note_free(void* pointer, StreamRef stream) {

@@ -11,6 +11,7 @@
 namespace strata::detail {
 
 class Inspector;
+class Watch;
 struct TrackedBlock;
 
 class DebugPath {
@@ -40,6 +41,8 @@ class DebugPath {
   std::uint64_t verify();
   /// Null unless the options ask for a check, a trace or a list of sites.
   [[nodiscard]] Inspector* inspector() const { return inspector_.get(); }
+  /// Null without --watch.
+  [[nodiscard]] Watch* watch() const { return watch_.get(); }
 
  private:
   void allocate_inspected(Stack& usual, TrackedBlock& block, const Settings& now,
@@ -51,7 +54,10 @@ class DebugPath {
   std::unique_ptr<Inspector> inspector_;
   Router& router_;
   LiveSettings& settings_;
-  SiteTable sites_;
+  /// On the simulator each allocator has its own. The process's is never destroyed.
+  std::shared_ptr<Watch> watch_;
+  SiteTable own_sites_;
+  SiteTable& sites_;  // The watch's, if there is one.
 };
 
 }  // namespace strata::detail

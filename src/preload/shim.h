@@ -27,4 +27,8 @@ void* driver_symbol(const char* symbol);
 /// What a call of `symbol` goes to: libstrata's intercept, or else the driver's own, or else null.
 void* implementation_of(const char* symbol);
 
+/// --watch has to begin before CUDA does. So with it, and once the driver is there, this loads
+/// libstrata, which otherwise waits for the first intercepted call.
+void start_any_watch();
+
 }  // namespace strata::detail::preload

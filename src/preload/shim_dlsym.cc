@@ -50,6 +50,9 @@ void* next_dlsym(void* handle, const char* symbol) {
 extern "C" [[gnu::used]] Diversion strata_divert_dlsym(void* handle, const char* symbol) {
   const Diversion forward{nullptr, find_next_dlsym()};
   if (handle == RTLD_NEXT || symbol == nullptr) return forward;
+  if (std::strcmp(symbol, "cuInit") == 0 || std::strstr(symbol, "cuGetProcAddress") == symbol) {
+    start_any_watch();
+  }
   const Export* intercept = export_named(symbol);
   if (intercept == nullptr) {
     const bool plain = symbol[0] == 's' && std::strcmp(symbol, cuda_abi::kPlainDlsym) == 0;

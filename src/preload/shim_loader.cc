@@ -75,7 +75,15 @@ bool is_on(const char* text) {
   }
 }
 
+[[gnu::constructor]] void watch_if_linked_to_driver() { start_any_watch(); }
+
 }  // namespace
+
+void start_any_watch() {
+  static constinit std::atomic<bool> started{false};
+  if (!is_on(std::getenv("STRATA_WATCH")) && !is_on(std::getenv("FLAGS_watch"))) return;
+  if (driver_symbol("cuInit") != nullptr && !started.exchange(true)) open_library();
+}
 
 void* driver_symbol(const char* symbol) {
   void* driver = driver_handle.load(std::memory_order_acquire);

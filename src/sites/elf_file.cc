@@ -34,7 +34,11 @@ std::string_view map_file(const std::string& path) {
 
 }  // namespace
 
-ElfFile::ElfFile(const std::string& path) : bytes_(map_file(path)) {
+ElfFile::ElfFile(const std::string& path) : ElfFile(InMemory{map_file(path)}) {
+  is_mapped_ = !bytes_.empty();
+}
+
+ElfFile::ElfFile(InMemory image) : bytes_(image.bytes) {
   const auto header = record_at<Elf64_Ehdr>(bytes_, 0);
   if (!header || !bytes_.starts_with(ELFMAG) || header->e_ident[EI_CLASS] != ELFCLASS64) return;
   section_names_ = header->e_shstrndx;
@@ -46,7 +50,7 @@ ElfFile::ElfFile(const std::string& path) : bytes_(map_file(path)) {
 }
 
 ElfFile::~ElfFile() {
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  if (is_mapped_) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
 std::string_view ElfFile::contents(const Elf64_Shdr& section) const {
@@ -73,6 +77,21 @@ bool ElfFile::has_debug_info() const {
     const std::string_view name = text_at(section_names_, section.sh_name);
     return name.ends_with("debug_line") || name == ".gnu_debuglink";
   });
+}
+
+std::vector<ElfFile::Function> ElfFile::functions() const {
+  std::vector<Function> found;
+  for (const Elf64_Shdr& section : sections_) {
+    if (section.sh_type != SHT_SYMTAB) continue;
+    for (std::size_t index = 0;
+         const auto symbol = record_at<Elf64_Sym>(contents(section), index * sizeof(Elf64_Sym));
+         ++index) {
+      if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF) continue;
+      found.push_back(
+          {std::string(text_at(section.sh_link, symbol->st_name)), index, symbol->st_other});
+    }
+  }
+  return found;
 }
 
 std::vector<std::optional<ElfFile::Symbol>> ElfFile::functions_at(

@@ -19,7 +19,18 @@ class ElfFile {
     std::uint64_t address = 0;
   };
 
+  struct Function {
+    std::string name;         ///< Mangled.
+    std::size_t symbol = 0;   ///< Its place in the table.
+    unsigned char marks = 0;  ///< st_other.
+  };
+  /// The bytes must outlast the object.
+  struct InMemory {
+    std::string_view bytes;
+  };
+
   explicit ElfFile(const std::string& path);
+  explicit ElfFile(InMemory image);
   ElfFile(const ElfFile&) = delete;
   ElfFile& operator=(const ElfFile&) = delete;
   ~ElfFile();
@@ -30,12 +41,15 @@ class ElfFile {
   /// The function that holds each of the sorted `addresses`. The nearest one is never a stand-in.
   [[nodiscard]] std::vector<std::optional<Symbol>> functions_at(
       const std::vector<std::uint64_t>& addresses) const;
+  /// Those that the symbol table defines.
+  [[nodiscard]] std::vector<Function> functions() const;
 
  private:
   [[nodiscard]] std::string_view contents(const Elf64_Shdr& section) const;
   [[nodiscard]] std::string_view text_at(std::size_t table, std::size_t offset) const;
 
-  std::string_view bytes_;  // Mapped.
+  std::string_view bytes_;
+  bool is_mapped_ = false;
   std::vector<Elf64_Shdr> sections_;
   std::size_t section_names_ = 0;
 };

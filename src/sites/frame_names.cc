@@ -20,7 +20,7 @@ constexpr auto kLibraryFunctions = std::to_array<std::string_view>(
      "cudnn",      "cusolver", "cusparse",      "curand",   "nccl"});
 constexpr auto kLibraryModules =
     std::to_array<std::string_view>({"libc.so", "libc-", "libstdc++", "libpthread", "ld-linux",
-                                     "libcudart", "librmm", "libpython"});
+                                     "libcudart", "libsanitizer", "librmm", "libpython"});
 constexpr auto kModulesWithCaches = std::to_array<std::string_view>(
     {"libcuda.", "libcublas", "libcufft", "libcudnn", "libcusolver", "libcusparse", "libcurand",
      "libcutensor", "libnccl", "libtorch", "libc10"});

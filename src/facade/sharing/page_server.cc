@@ -4,12 +4,12 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <random>
 #include <system_error>
 #include <thread>
 
+#include "base/blocked_signals.h"
 #include "platform/per_process.h"
 
 namespace strata::detail::sharing {
@@ -22,22 +22,6 @@ std::uint64_t random_number() {
   std::random_device source;
   return std::uniform_int_distribution<std::uint64_t>()(source);
 }
-
-/// A thread that is started in this scope takes none of the program's signals.
-class BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &earlier_);
-  }
-  BlockedSignals(const BlockedSignals&) = delete;
-  BlockedSignals& operator=(const BlockedSignals&) = delete;
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
-
- private:
-  sigset_t earlier_{};
-};
 
 }  // namespace
 

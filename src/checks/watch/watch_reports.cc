@@ -1,0 +1,226 @@
+// From hits to findings, and to the files that `strata run` and the hunt read.
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "checks/watch/watch.h"
+
+namespace strata::detail {
+namespace {
+
+const char* name_of(Fault::Kind kind) {
+  constexpr std::array kNames{"uninitialized read", "buffer overflow", "buffer underflow",
+                              "use after free"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string describe(const Origin& block) {
+  return "a block of " + std::to_string(block.range.bytes) + " bytes at " +
+         format_address(block.range.address) + " (" + block.place + ")";
+}
+
+std::int64_t offset_in(const Origin& block, Address address) {
+  return static_cast<std::int64_t>(address - block.range.address);
+}
+
+std::string describe_byte(const Origin& block, Address address) {
+  return "byte " + std::to_string(offset_in(block, address)) + " of " + describe(block);
+}
+
+/// The address that the hit's poison first had, if the copies that moved it were seen.
+std::optional<Address> first_address(const Fault& fault) {
+  const Address address = fault.hit.address + fault.origin.shift;
+  if (fault.was_copied && !fault.origin.range.contains(address)) return std::nullopt;
+  return address;
+}
+
+std::string describe(const Fault& fault) {
+  const Hit& hit = fault.hit;
+  const bool writes = (hit.flags & Hit::kWrite) != 0;
+  const char* noun = fault.kind == Fault::Kind::kUninitialized && writes ? "an atomic operation on "
+                     : writes                                            ? "a write of "
+                                                                         : "a read of ";
+  const std::string access = noun + counted(hit.bytes, "byte") + " at ";
+  if (!fault.was_copied) return access + describe_byte(fault.origin, hit.address);
+  const std::optional<Address> source = first_address(fault);
+  return access +
+         (fault.copy ? describe_byte(*fault.copy, hit.address) : format_address(hit.address)) +
+         ", which was copied from " +
+         (source ? describe_byte(fault.origin, *source) : "a block on " + fault.origin.place);
+}
+
+Finding finding_for(const Fault& fault, const Launch& launch) {
+  const Hit& hit = fault.hit;
+  Finding finding{name_of(fault.kind), describe(fault), fault.origin.allocated_at, fault.freed_at};
+  finding.launches = {launch};
+  finding.copied_to = fault.copy ? fault.copy->allocated_at : nullptr;
+  finding.access = {.block = std::to_array(hit.block),
+                    .thread = std::to_array(hit.thread),
+                    .offset = offset_in(fault.copy.value_or(fault.origin), hit.address),
+                    .bytes = hit.bytes,
+                    .writes = (hit.flags & Hit::kWrite) != 0};
+  return finding;
+}
+
+/// The offsets in the fault's origin of the addresses from `first` to `end`, which its hit is
+/// among.
+Interval bytes_of(const Fault& fault, Address first, Address end) {
+  const Range block = fault.origin.range;
+  const std::optional<Address> source = first_address(fault);
+  if (!source || !block.contains(*source)) return {0, block.bytes - 1};
+  const Range part = overlap_of({first + fault.origin.shift, end - first}, block);
+  return {part.address - block.address, part.end() - 1 - block.address};
+}
+
+WatchedRead record_for(const Fault& fault, const Finding& finding, const KernelAccess& access) {
+  const Launch& launch = finding.launches.front();
+  const Site* line = launch.captured_at != nullptr     ? launch.captured_at
+                     : launch.python_was_at != nullptr ? launch.python_was_at
+                                                       : launch.launched_at;
+  const Location at =
+      access.source.frames.empty() ? Location{} : access.source.frames[access.source.lead];
+  const Address first = fault.hit.address;
+  return {.site = fault.origin.allocated_at->id,
+          .allocation = fault.origin.allocation,
+          .block_bytes = fault.origin.range.bytes,
+          .bytes = bytes_of(fault, first, first + fault.hit.bytes - first % fault.hit.bytes),
+          .kernel = launch.kernel,
+          .file = at.file,
+          .line = at.line,
+          .launched_at = line != nullptr ? line->stack : CallStack{}};
+}
+
+}  // namespace
+
+std::vector<Watch::Sighted> Watch::take_faults() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Sighted> faults;
+  for (HitReader& reader : readers_) {
+    std::vector<Hit> hits;
+    coverage_.lost_hits += reader.take(hits);
+    for (const Hit& hit : hits) {
+      std::optional<Fault> fault = judge_.judge(hit);
+      if (!fault) continue;
+      auto& list = Judge::may_be_padding(*fault) ? undecided_ : faults;
+      list.push_back({std::move(*fault), reader.ring()});
+    }
+  }
+  return faults;
+}
+
+void Watch::poll() {
+  const std::lock_guard lock(reporting_);
+  for (const Sighted& sighted : take_faults()) report(sighted);
+}
+
+void Watch::note_finished(Moment moment, const HitRing* ring, std::optional<StreamHandle> stream) {
+  const std::lock_guard reporting(reporting_);
+  std::vector<Sighted> faults = take_faults();
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(undecided_, [&](const Sighted& sighted) {
+      const DeviceWord label = sighted.fault.hit.launch;
+      const bool is_over = serial_of(label) <= moment &&
+                           (ring == nullptr || ring == sighted.ring) &&
+                           (!stream || *stream == lines_.at(line_of(label)).stream);
+      if (is_over && !judge_.was_only_carried(sighted.fault)) faults.push_back(sighted);
+      return is_over;
+    });
+  }
+  std::ranges::stable_sort(faults, {},
+                           [](const auto& one) { return serial_of(one.fault.hit.launch); });
+  for (const Sighted& sighted : faults) report(sighted);
+}
+
+void Watch::report(const Sighted& sighted) {
+  const Fault& fault = sighted.fault;
+  const bool is_uninitialized = fault.kind == Fault::Kind::kUninitialized;
+  if (const auto known = first_reads_.find(fault.origin.allocated_at);
+      is_uninitialized && known != first_reads_.end()) {
+    const Fault& first = known->second.fault;
+    if (first.hit.launch == fault.hit.launch && first.origin.shift == fault.origin.shift &&
+        first.origin.allocation == fault.origin.allocation) {
+      known->second.slots.push_back(fault.hit.slot);
+    }
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  const Launch launch = lines_.at(line_of(fault.hit.launch)).launch;
+  lock.unlock();
+  Finding finding = finding_for(fault, launch);
+  KernelAccess& access = finding.access.value();
+  if (locate_) locate_(fault.hit.pc, access);
+  if (!findings_.add(finding) || !is_uninitialized) return;
+  const FirstRead read{record_for(fault, finding, access), fault, sighted.ring, {fault.hit.slot}};
+  first_reads_.emplace(fault.origin.allocated_at, read);
+  files_.write(read.record);
+}
+
+void Watch::note_arrival(Range to, Address from) {
+  std::unique_lock lock(mutex_);
+  const std::optional<Origin> block = judge_.judge_arrival(to, from);
+  lock.unlock();
+  if (!block) return;
+  const Site& copy = sites_.here();
+  const std::lock_guard reporting(reporting_);
+  if (first_reads_.contains(block->allocated_at) ||
+      !findings_.add({name_of(Fault::Kind::kUninitialized),
+                      "a copy to the host of " + describe(*block) + ", none of which was written",
+                      block->allocated_at, nullptr, &copy, "copy"})) {
+    return;
+  }
+  const WatchedRead read{.site = block->allocated_at->id,
+                         .allocation = block->allocation,
+                         .block_bytes = to.bytes,
+                         .bytes = {0, to.bytes - 1},
+                         .launched_at = copy.stack};
+  first_reads_.emplace(block->allocated_at, FirstRead{read});
+  files_.write(read);
+}
+
+void Watch::widen_reads(const HitReader& reader) {
+  std::unique_lock lock(reporting_);
+  if (!has_folder_ || first_reads_.empty()) return;
+  lock.unlock();
+  const auto sightings = std::make_unique<Sightings>();
+  if (!reader.fetch()(*sightings)) return;
+  lock.lock();
+  for (auto& [site, read] : first_reads_) {
+    if (read.ring != reader.ring()) continue;
+    for (const unsigned index : std::exchange(read.slots, {})) {
+      const Sightings::Slot& slot = sightings->slots[index];
+      if (slot.launch != read.fault.hit.launch) continue;
+      const Address low = std::min<Address>(~slot.not_low, read.fault.hit.address);
+      const Interval more =
+          bytes_of(read.fault, low, std::max<Address>(slot.end, read.fault.hit.address + 1));
+      Interval& bytes = read.record.bytes;
+      bytes = {std::min(bytes.first, more.first), std::max(bytes.last, more.last)};
+    }
+    files_.write(read.record);
+  }
+}
+
+void Watch::detach(const HitRing& ring) {
+  note_finished(now(), &ring);
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find(readers_, &ring, &HitReader::ring);
+  if (found == readers_.end()) return;
+  const HitReader reader = std::move(*found);
+  readers_.erase(found);
+  lock.unlock();
+  widen_reads(reader);
+}
+
+void Watch::save(bool extents) {
+  std::unique_lock lock(mutex_);
+  const std::vector<HitReader> readers = extents ? readers_ : std::vector<HitReader>{};
+  lock.unlock();
+  for (const HitReader& reader : readers) widen_reads(reader);
+  const std::lock_guard reporting(reporting_);
+  const WatchCoverage latest = coverage();
+  if (std::exchange(saved_, latest) != latest) files_.write(latest);
+}
+
+}  // namespace strata::detail
