@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::size_t kMostEntries = 64;
 
+thread_local RecentLaunches::Lines current_lines;
+
 bool is_repeat(const Launch& left, const Launch& right) {
   return left.launched_at == right.launched_at && left.kernel == right.kernel;
 }
@@ -21,21 +23,30 @@ RecentLaunches& recent_launches() { return per_process<RecentLaunches>(); }
 Launch RecentLaunches::launch_here(std::string kernel) {
   const Site& site = sites_.here();
   Launch launch{.kernel = std::move(kernel), .launched_at = &site};
+  const std::thread::id self = std::this_thread::get_id();
+  const std::lock_guard lock(mutex_);
+  const bool is_own = latest_python_.thread == self;
   if (!site.stack.empty() && site.stack.back().kind == Frame::Kind::kPython) {
-    last_in_python_ = &site;
+    if (!is_own) other_python_ = latest_python_;
+    latest_python_ = {self, &site};
   } else {
-    launch.python_was_at = last_in_python_;
+    // This thread's own Python code, such as a custom backward function, has returned.
+    launch.python_was_at = (is_own ? other_python_ : latest_python_).site;
   }
   return launch;
 }
 
+RecentLaunches::Lines RecentLaunches::in_progress() { return current_lines; }
+
 RecentLaunches::Moment RecentLaunches::begin(Launch launch, Queue queue) {
+  current_lines = {launch.launched_at, launch.python_was_at};
   const std::lock_guard lock(mutex_);
   if (entries_.size() == kMostEntries) entries_.pop_back();
   return entries_.emplace_front(Entry{std::move(launch), queue, ++clock_}).begun;
 }
 
 void RecentLaunches::end(Moment begun, bool may_run) {
+  current_lines = {};
   const std::lock_guard lock(mutex_);
   const auto entry = std::ranges::find(entries_, begun, &Entry::begun);
   if (entry == entries_.end()) return;

@@ -2,12 +2,12 @@
 // which kernel faulted, so these are the suspects. Thread-safe.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "sites/launch.h"
@@ -29,6 +29,13 @@ class RecentLaunches {
 
   /// A launch of `kernel` by the caller. Its sites last as long as the process.
   Launch launch_here(std::string kernel);
+
+  struct Lines {
+    const Site* launched_at = nullptr;
+    const Site* python_was_at = nullptr;
+  };
+  /// Those of this thread's launch, between begin() and end(). They spare a second unwinding.
+  static Lines in_progress();
 
   /// Call before the driver has the launch, since a blocking one faults before it returns.
   Moment begin(Launch launch, Queue queue);
@@ -53,10 +60,16 @@ class RecentLaunches {
     Moment queued = kNotYet;
   };
 
+  struct PythonLine {
+    std::thread::id thread;
+    const Site* site = nullptr;
+  };
+
   SiteTable sites_;
-  std::atomic<const Site*> last_in_python_{nullptr};
   std::mutex mutex_;  // Guards the members below.
   Moment clock_ = 0;
+  PythonLine latest_python_;
+  PythonLine other_python_;    // The latest on any thread but that one.
   std::deque<Entry> entries_;  // The latest first.
 };
 

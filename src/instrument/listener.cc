@@ -1,11 +1,14 @@
 #include "instrument/listener.h"
 
 #include <chrono>
+#include <mutex>
+#include <thread>
 
 #include "base/blocked_signals.h"
 #include "base/log.h"
 #include "base/scoped_count.h"
 #include "base/text.h"
+#include "checks/recent_launches.h"
 #include "platform/backend.h"
 #include "platform/per_process.h"
 
@@ -20,8 +23,9 @@ constexpr std::chrono::milliseconds kPollingPause{50};
 /// What has happened inside the driver call that this thread is making.
 struct CurrentCall {
   Moment began = 0;
+  RecentLaunches::Moment began_for_suspects = 0;
   bool launched = false;
-  const Site* replayed_at = nullptr;
+  RecentLaunches::Lines lines{};  ///< All the kernels of a graph share them.
   std::optional<SynchronizeData> finished{};
   bool finished_all_streams = false;
   Range arrived{};  ///< On the host, by a copy from `arrived_from`.
@@ -63,6 +67,20 @@ StreamHandle stream_of(const CallData& launch) {
   return stream == nullptr && name.ends_with("_ptsz") ? per_thread_stream() : stream;
 }
 
+/// Under `strata run` the intercept has found them. Otherwise this stands in for it, so that a
+/// linked program's fault has suspects too.
+RecentLaunches::Lines lines_of(const LaunchData& data) {
+  RecentLaunches::Lines& lines = current_call.lines;
+  if (lines.launched_at == nullptr) lines = RecentLaunches::in_progress();
+  if (lines.launched_at != nullptr) return lines;
+  RecentLaunches& recent = recent_launches();
+  const auto begun = recent.begin(recent.launch_here(data.name),
+                                  {address_of(data.context), address_of(data.stream)});
+  lines = RecentLaunches::in_progress();
+  recent.end(begun, true);
+  return lines;
+}
+
 }  // namespace
 
 Listener::Listener(const Api& api, const std::string& folder)
@@ -101,7 +119,7 @@ void Listener::dispatch(Domain domain, std::uint32_t event, const void* data) {
   } else if (domain == Domain::kGraph) {
     on_graph(event, data);
   } else if (domain == Domain::kLaunch && event == kLaunchBegins) {
-    on_launch(as<LaunchData>(data), nullptr, nullptr);
+    on_launch(as<LaunchData>(data), nullptr);
   } else if (domain == Domain::kCopy && event == kCopyStarting) {
     const auto& copy = as<CopyData>(data);
     on_copy(copy);
@@ -142,19 +160,18 @@ void Listener::on_graph(std::uint32_t event, const void* data) {
     captured_.forget(as<ExecutableData>(data).executable);
   } else if (event == kGraphBegins) {
     captured_.begin_replay(as<GraphData>(data).executable);
-    current_call.replayed_at = &watch_.sites().here();
   } else if (event == kNodeBegins) {
     const auto& node = as<NodeData>(data);
     if (node.type == NodeType::kCopy) return on_copy(node.copy);
     if (node.type != NodeType::kKernel) return;
-    on_launch(node.kernel, current_call.replayed_at,
-              captured_.next(node.executable, node.kernel.name));
+    on_launch(node.kernel, captured_.next(node.executable, node.kernel.name));
   }
 }
 
 void Listener::on_call_entry(const CallData& call) {
   const std::string_view name = call.name;
-  current_call = {.began = may_wait(name) ? watch_.now() : 0};
+  current_call =
+      may_wait(name) ? CurrentCall{watch_.now(), recent_launches().now()} : CurrentCall{};
   if (name == "cuGraphDestroy" || name.starts_with("cuGraphExecUpdate")) {
     captured_.forget(as<const void*>(call.parameters));
   } else if (name.starts_with("cuTensorMapEncode")) {
@@ -168,12 +185,13 @@ void Listener::on_call_exit(const CallData& call) {
   if (poisons_context(*call.result)) return watch_.note_finished(watch_.now());
   if (*call.result != Status::kSuccess) return;
   if (done.finished) {
-    const HitRing* ring = patcher_.ring_of(done.finished->context);
-    if (ring == nullptr) return;
-    watch_.note_finished(
-        done.began, ring,
-        done.finished_all_streams ? std::nullopt : std::optional(done.finished->stream));
-    watch_.save(false);
+    const auto [context, stream] = *done.finished;
+    const bool is_whole = done.finished_all_streams;
+    recent_launches().finish(done.began_for_suspects, address_of(context),
+                             is_whole ? std::nullopt : std::optional(address_of(stream)));
+    if (const HitRing* ring = patcher_.ring_of(context)) {
+      watch_.note_finished(done.began, ring, is_whole ? std::nullopt : std::optional(stream));
+    }
   } else if (done.launched || may_wait(call.name)) {
     if (done.launched && !has_poller_.exchange(true)) start_polling();
     watch_.poll();
@@ -193,14 +211,13 @@ void Listener::note_if_captured(const CallData& call) {
   }
 }
 
-void Listener::on_launch(const LaunchData& data, const Site* replayed_at, const Site* captured_at) {
+void Listener::on_launch(const LaunchData& data, const Site* captured_at) {
   current_call.launched = true;
   const Patcher::Treatment treatment = patcher_.prepare(data);
   DeviceWord label = kUnwatchedLaunch;
   if (treatment == Patcher::Treatment::kWatched) {
-    const Site& site = replayed_at != nullptr ? *replayed_at : watch_.sites().here();
-    label =
-        watch_.note_launch({data.name, &site, captured_at, python_line_behind(site)}, data.stream);
+    const auto [launched_at, python_was_at] = lines_of(data);
+    label = watch_.note_launch({data.name, launched_at, captured_at, python_was_at}, data.stream);
   } else {
     watch_.change_coverage([&](WatchCoverage& coverage) {
       ++(treatment == Patcher::Treatment::kUnchosen ? coverage.unchosen_launches
@@ -214,16 +231,6 @@ void Listener::on_launch(const LaunchData& data, const Site* replayed_at, const 
 
 void Listener::on_copy(const CopyData& copy) {
   watch_.note_copy({copy.to, copy.bytes}, copy.from, is_dense(copy));
-}
-
-const Site* Listener::python_line_behind(const Site& site) {
-  const std::thread::id self = std::this_thread::get_id();
-  const bool has_python = !site.stack.empty() && site.stack.back().kind == Frame::Kind::kPython;
-  const std::lock_guard lock(python_mutex_);
-  if (!has_python) return (latest_python_.thread == self ? other_python_ : latest_python_).site;
-  if (latest_python_.thread != self) other_python_ = latest_python_;
-  latest_python_ = {self, &site};
-  return nullptr;
 }
 
 void Listener::start_polling() {

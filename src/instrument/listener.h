@@ -2,8 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
-#include <thread>
 
 #include "checks/watch/watch.h"
 #include "instrument/captured_lines.h"
@@ -22,21 +20,14 @@ class Listener {
   void record_failure(const char* reason) noexcept;
 
  private:
-  struct PythonLine {
-    std::thread::id thread;
-    const Site* site = nullptr;
-  };
-
   void dispatch(sanitizer::Domain domain, std::uint32_t event, const void* data);
   void on_resource(std::uint32_t event, const void* data);
   void on_graph(std::uint32_t event, const void* data);
   void on_call_entry(const sanitizer::CallData& call);
   void on_call_exit(const sanitizer::CallData& call);
-  void on_launch(const sanitizer::LaunchData& data, const Site* replayed_at,
-                 const Site* captured_at);
+  void on_launch(const sanitizer::LaunchData& data, const Site* captured_at);
   void on_copy(const sanitizer::CopyData& copy);
   void note_if_captured(const sanitizer::CallData& call);
-  const Site* python_line_behind(const Site& site);
   void start_polling();
 
   const sanitizer::Api& api_;
@@ -44,10 +35,6 @@ class Listener {
   Watch watch_;
   Patcher patcher_;
   CapturedLines captured_;
-
-  std::mutex python_mutex_;
-  PythonLine latest_python_;
-  PythonLine other_python_;  // The latest on any thread but that one's.
 
   std::atomic<bool> has_poller_{false};
 };
