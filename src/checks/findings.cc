@@ -85,9 +85,11 @@ void Findings::look_up(const std::vector<const Site*>& sites) {
 }
 
 Findings::Key Findings::key_of(const Finding& finding) {
+  // Unwritten memory has one cause, however many lines read it or copy it.
+  if (finding.kind == "uninitialized read")
+    return {finding.kind, finding.allocated_at, nullptr, ""};
   std::string place;
-  // Unwritten memory has one cause, however many lines read it.
-  if (finding.access && finding.kind != "uninitialized read") {
+  if (finding.access) {
     const SourceStack& source = finding.access->source;
     const Location* lead = source.frames.empty() ? nullptr : &source.frames[source.lead];
     place = lead != nullptr && lead->line != 0 ? lead->file + ":" + std::to_string(lead->line)
@@ -136,7 +138,7 @@ bool Findings::add(const Finding& finding) {
   const std::pair kind_and_site(finding.kind, finding.allocated_at);
   if (finding.access) {
     caught_in_a_kernel_.insert(kind_and_site);
-  } else if (finding.launches.empty() && caught_in_a_kernel_.contains(kind_and_site)) {
+  } else if (finding.refused_at == nullptr && caught_in_a_kernel_.contains(kind_and_site)) {
     return false;
   }
   const Key key = key_of(finding);

@@ -137,6 +137,14 @@ TEST_F(FindingsTest, ASuppressedFindingIsRecordedOnceAndHidesNoOther) {
   EXPECT_EQ(count_findings(folder.path()), 1U);
 }
 
+TEST_F(FindingsTest, ACopyOfUnwrittenMemoryCountsAsItsSitesRead) {
+  const Finding copy{"uninitialized read", "a copy", block_, nullptr, launch_, "copy"};
+  Findings findings("", rules("kernel=f"));
+  EXPECT_FALSE(findings.add(access("uninitialized read", "f", 1)));
+  EXPECT_TRUE(findings.add(copy));
+  EXPECT_FALSE(findings.add(access("uninitialized read", "g", 1)));
+}
+
 TEST_F(FindingsTest, AnyTextSurvivesTheFileAndARecordThatIsCutShortStillCounts) {
   const TempFolder folder;
   const std::string odd = "/a \"b\"\\\n\xE9 1.py";

@@ -58,14 +58,14 @@ class ClosingLine(RunTest):
     def test_a_clean_run_ends_with_one_line(self) -> None:
         self.assertEqual(
             self.strata(0, "--check", GALLERY, "leak", "--fixed"),
-            "strata: no findings. Checked: writes outside blocks, writes after free, frees, leaks. "
-            "Not covered: reads (try --watch), jumps over a red zone, leaks in Python and CUDA "
-            "libraries.\n",
+            "strata: no findings. Checked: writes outside blocks, writes after free, kernel faults, "
+            "frees, leaks. Not covered: reads (try --watch), jumps over a red zone, leaks in "
+            "Python and CUDA libraries.\n",
         )
         self.assertEqual(
             self.strata(0, "--check_frees", GALLERY, "overflow"),
-            "strata: no findings. Checked: frees. Not covered: reads (try --watch), writes outside "
-            "blocks, use after free, leaks.\n",
+            "strata: no findings. Checked: kernel faults, frees. Not covered: reads (try --watch), "
+            "writes outside blocks, use after free, leaks.\n",
         )
         self.assertEqual(self.strata(0, GALLERY, "leak"), "")
 
@@ -85,6 +85,10 @@ class ClosingLine(RunTest):
         errors = self.strata(1, "--check", *LEAK_AND_OVERFLOW, STRATA_LEAKS_ARE_WARNINGS="yes")
         self.assertIn("the checks made 1 finding (1 leak as a warning)\n", errors)
         self.refused("must be true or false", "--check", STRATA_LEAKS_ARE_WARNINGS="maybe")
+
+    def test_a_watch_that_cannot_run_stops_the_run(self) -> None:
+        self.refused("--watch needs a GPU", "--watch")
+        self.refused("--watch needs a GPU", "--watch_kernels=f", STRATA_WATCH="1")
 
     def test_a_flag_that_would_do_nothing_is_refused(self) -> None:
         self.refused("--watch_kernels needs --watch", "--check", "--watch_kernels=f")

@@ -27,13 +27,22 @@ CheckedRun watched_run(const std::optional<WatchCoverage>& coverage) {
 TEST(WatchedVerdict, ACleanRunSaysWhatTheWatchDidNotSee) {
   const CheckedRun run = watched_run(WatchCoverage{1200, 1, 3, 4, 5});
   EXPECT_EQ(run.exit_status(), 0);
-  EXPECT_MENTIONS(run.closing_line(), "no findings. Checked: the accesses of 1,200 launches");
+  EXPECT_MENTIONS(run.closing_line(),
+                  "no findings. Checked: the accesses of 1,200 launches, kernel faults, frees.");
   EXPECT_MENTIONS(run.closing_line(),
                   "Not covered: 1 launch left out by --watch_kernels, 3 launches not instrumented, "
                   "4 hits lost, accesses through 5 tensor maps, shared memory, partly written "
                   "words, reads by the host, ");
   EXPECT_MENTIONS(watched_run(WatchCoverage{1}).closing_line(), "Not covered: shared memory");
   EXPECT_EQ(watched_run(WatchCoverage{}).verdict(), Verdict::kClean) << "it launched nothing";
+}
+
+TEST(WatchedVerdict, WithCheckTheBlocksAreReadBackToo) {
+  Options options = watching();
+  options.check = true;
+  CheckedRun run = watched_run(WatchCoverage{1});
+  run.plan = CheckPlan(options);
+  EXPECT_MENTIONS(run.closing_line(), "1 launch, writes outside blocks, writes after free, ");
 }
 
 TEST(WatchedVerdict, AWatchThatSawNothingIsAnError) {

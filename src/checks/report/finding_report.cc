@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view kCallerIndent = "    from ";
 
 constexpr auto kKinds = std::to_array<FindingKind>({
-    {"uninitialized read", "A kernel read memory that nothing had written."},
+    {"uninitialized read", "Memory was read before anything had written it."},
     {"buffer overflow", "An access went past the end of a block."},
     {"buffer underflow", "An access went before the start of a block."},
     {"use after free", "A block was used after it was freed."},

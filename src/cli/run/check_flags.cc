@@ -10,6 +10,7 @@
 #include "cli/whole_file.h"
 #include "flags/environment.h"
 #include "flags/option_values.h"
+#include "instrument/instrument.h"
 #include "tally/run_variables.h"
 #include "trace/line_reader.h"
 
@@ -72,6 +73,7 @@ CheckFlags::CheckFlags(const Arguments& arguments, const Options& options,
   add_output(arguments, "findings_json", findings_as_json);
   add_output(arguments, "findings_sarif", findings_as_sarif);
 
+  if (const auto reason = options.watch ? why_no_watch(options) : std::nullopt) refuse(*reason);
   if (const auto patterns = arguments.value("watch_kernels")) {
     variables_.push_back(kWatchKernelsVariable + ("=" + *patterns));
   }

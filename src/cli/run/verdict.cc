@@ -82,12 +82,12 @@ Phrases CheckedRun::checked() const {
   add_if(plan.watch,
          "the accesses of " + launches(coverage.value_or(WatchCoverage{}).watched_launches),
          checks);
-  const bool reads_back = !plan.watch;
-  add_if(reads_back && plan.red_zone_bytes != 0, "writes outside blocks", checks);
-  add_if(reads_back && plan.quarantine_bytes != 0, "writes after free", checks);
+  add_if(plan.reads_devices && plan.red_zone_bytes != 0, "writes outside blocks", checks);
+  add_if(plan.reads_devices && plan.quarantine_bytes != 0, "writes after free", checks);
   add_if(plan.guard_one_in == 1, "guard pages", checks);
   add_if(plan.guard_one_in > 1, "guard pages on 1 block in " + std::to_string(plan.guard_one_in),
          checks);
+  checks.emplace_back("kernel faults");
   add_if(plan.frees, "frees", checks);
   add_if(plan.leaks != CheckPlan::Leaks::kNone, "leaks", checks);
   return checks;
