@@ -58,8 +58,8 @@ class ClosingLine(RunTest):
     def test_a_clean_run_ends_with_one_line(self) -> None:
         self.assertEqual(
             self.strata(0, "--check", GALLERY, "leak", "--fixed"),
-            "strata: no findings. Checked: writes outside blocks, writes after free, kernel faults, "
-            "frees, leaks. Not covered: reads (try --watch), jumps over a red zone, leaks in "
+            "strata: no findings. Checked: writes outside blocks, writes after free, kernel "
+            "faults, frees, leaks. Not covered: reads (try --watch), jumps over a red zone, leaks in "
             "Python and CUDA libraries.\n",
         )
         self.assertEqual(
