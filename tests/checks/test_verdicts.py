@@ -59,8 +59,8 @@ class ClosingLine(RunTest):
         self.assertEqual(
             self.strata(0, "--check", GALLERY, "leak", "--fixed"),
             "strata: no findings. Checked: writes outside blocks, writes after free, kernel "
-            "faults, frees, leaks. Not covered: reads (try --watch), jumps over a red zone, leaks in "
-            "Python and CUDA libraries.\n",
+            "faults, frees, leaks. Not covered: reads (try --watch), jumps over a red zone, leaks "
+            "in Python and CUDA libraries.\n",
         )
         self.assertEqual(
             self.strata(0, "--check_frees", GALLERY, "overflow"),
