@@ -7,6 +7,8 @@
 #include "base/bytes.h"
 #include "base/child_process.h"
 #include "base/text.h"
+#include "sites/elf_file.h"
+#include "sites/line_table.h"
 
 namespace strata::detail {
 namespace {
@@ -14,7 +16,7 @@ namespace {
 constexpr int kSilenceMilliseconds = 60'000;
 constexpr std::size_t kAddressesPerRun = 8192;  // Well inside the limit on a command's length.
 
-/// LLVM's comes first, because binutils 2.40 can name the wrong file in DWARF 5.
+/// LLVM's comes first, because binutils' has a fault that line_table.h cannot always mend.
 constexpr std::array kTools{"llvm-addr2line", "addr2line"};
 
 std::string run_tool(const std::string& module, std::span<const std::uint64_t> addresses) {
@@ -53,8 +55,8 @@ void parse(std::string_view output, std::span<InlinedCalls> calls) {
     std::string_view rest = place.substr(colon + 1);
     const std::uint64_t line = parse_all<std::uint64_t>(take_until(rest, " ")).value_or(0);
     if (line == 0) continue;
-    calls[started - 1].push_back({std::string(function == "??" ? "" : function),
-                                  without_dots(std::string(place.substr(0, colon))), line});
+    calls[started - 1].push_back(
+        {std::string(function == "??" ? "" : function), std::string(place.substr(0, colon)), line});
   }
 }
 
@@ -67,6 +69,14 @@ std::vector<InlinedCalls> source_lines(const std::string& module,
     const std::size_t count = std::min(kAddressesPerRun, addresses.size() - first);
     parse(run_tool(module, addresses.subspan(first, count)),
           std::span(calls).subspan(first, count));
+  }
+  LinesByAddress innermost;
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    if (!calls[i].empty()) innermost.emplace(addresses[i], &calls[i].front());
+  }
+  correct_files(ElfFile(module), innermost);
+  for (InlinedCalls& call : calls) {
+    for (SourceLine& line : call) line.file = without_dots(std::move(line.file));
   }
   return calls;
 }

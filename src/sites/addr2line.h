@@ -1,5 +1,5 @@
 // Source lines from LLVM's or binutils' addr2line. The tool runs as a child process, so the host
-// program gets no DWARF reader, with its locks and its memory.
+// program gets no DWARF library, with its locks and its memory.
 #pragma once
 
 #include <cstdint>

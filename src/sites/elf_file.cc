@@ -72,6 +72,14 @@ std::string ElfFile::build_id() const {
   return "";
 }
 
+std::string_view ElfFile::section(std::string_view name) const {
+  for (const Elf64_Shdr& header : sections_) {
+    if (header.sh_type == SHT_NOBITS || (header.sh_flags & SHF_COMPRESSED) != 0) continue;
+    if (text_at(section_names_, header.sh_name) == name) return contents(header);
+  }
+  return {};
+}
+
 bool ElfFile::has_debug_info() const {
   return std::any_of(sections_.begin(), sections_.end(), [&](const Elf64_Shdr& section) {
     const std::string_view name = text_at(section_names_, section.sh_name);

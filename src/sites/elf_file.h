@@ -36,6 +36,8 @@ class ElfFile {
   ~ElfFile();
 
   [[nodiscard]] std::string build_id() const;
+  /// The bytes of the section called `name`. Empty if there is none, or if it is compressed.
+  [[nodiscard]] std::string_view section(std::string_view name) const;
   /// Whether it has line numbers, or names a file that has them.
   [[nodiscard]] bool has_debug_info() const;
   /// The function that holds each of the sorted `addresses`. The nearest one is never a stand-in.

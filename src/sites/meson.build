@@ -4,6 +4,7 @@ core_sources += files(
   'frame_names.cc',
   'kernel_name.cc',
   'launch.cc',
+  'line_table.cc',
   'modules.cc',
   'output_file.cc',
   'python_stack.cc',

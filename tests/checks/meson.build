@@ -6,6 +6,7 @@ checks_subject = executable(
   link_with: shared_library('checks_late_free', 'late_free.cc', dependencies: strata_dep),
   cpp_args: '-g1',
 )
+checks_first_file = shared_library('checks_first_file', 'first_file.cc', cpp_args: ['-g1', '-gdwarf-5'])
 strata_checks_tests = executable(
   'strata_checks_tests',
   files(
@@ -14,6 +15,7 @@ strata_checks_tests = executable(
     'findings_test.cc',
     'gallery_test.cc',
     'lifetime_test.cc',
+    'line_table_test.cc',
     'modules_test.cc',
     'process_test.cc',
     'sites_test.cc',
@@ -31,7 +33,7 @@ test(
   strata_checks_tests,
   protocol: 'gtest',
   timeout: 300,
-  depends: [checks_subject, test_programs],
+  depends: [checks_first_file, checks_subject, test_programs],
   env: {'STRATA_TEST_SOURCE_DIR': meson.project_source_root()},
 )
 test(
