@@ -86,6 +86,7 @@ class AccessCheck {
     if (fills_quad || (access.bytes > poison::kWordBytes && (flags & Hit::kPartial) == 0)) {
       flags |= Hit::kRun;
     }
+    if (fills_quad) flags |= Hit::kFillsQuad;
     log(access, found, flags, start + first,
         start + (end < offset + access.bytes ? end : offset + access.bytes));
   }
@@ -113,7 +114,10 @@ class AccessCheck {
     constexpr DeviceWord kMixer = 0x9E3779B97F4A7C15;
     DeviceWord key = access.pc * kMixer;
     key = (key ^ key >> 29 ^ (DeviceWord{word} << 32 | line_of(access.launch))) * kMixer;
-    return (key ^ key >> 29 ^ flags) * kMixer | 1;
+    // A lone word is logged at up to eight of its places, which tells the host that it recurs.
+    const DeviceWord place =
+        (flags & (Hit::kRun | Hit::kStore)) == 0 ? access.address * kMixer >> 61 : 0;
+    return (key ^ key >> 29 ^ (place << 8 | flags)) * kMixer | 1;
   }
 
   /// Whether this thread is the first with `key`. A crowded table forgets an older one.

@@ -13,9 +13,10 @@ using DeviceWord = unsigned long long;
 struct Hit {
   enum Flag : unsigned {
     kWrite = 1,
-    kStore = 2,    ///< No fault: `word` is the value that is being written.
-    kPartial = 4,  ///< The same access also read words that are no poison.
-    kRun = 8,      ///< The word repeats beside itself more than chance explains.
+    kStore = 2,       ///< No fault: `word` is the value that is being written.
+    kPartial = 4,     ///< The same access also read words that are no poison.
+    kRun = 8,         ///< The word repeats beside itself more than chance explains.
+    kFillsQuad = 16,  ///< It fills the aligned 16 bytes around the access.
   };
 
   DeviceWord number;  ///< From 1. It is written last, and so marks the record as whole.
@@ -37,8 +38,8 @@ struct HitRing {
   Hit hits[kSize];
 };
 
-/// In device memory. Each instruction logs each word once for each line that launches it, however
-/// many threads meet it.
+/// In device memory. However many threads meet a word, an instruction logs it only a few times for
+/// each line that launches it.
 struct Sightings {
   static constexpr unsigned kSize = 1U << 16;
 

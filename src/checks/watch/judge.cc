@@ -192,7 +192,9 @@ std::optional<Fault> Judge::judge_copied(const Hit& hit, Moment launch) {
 }
 
 bool Judge::may_be_padding(const Fault& fault) {
-  return fault.kind == Fault::Kind::kUninitialized && has(fault.hit, Hit::kPartial);
+  return fault.kind == Fault::Kind::kUninitialized &&
+         (has(fault.hit, Hit::kPartial) ||
+          (fault.hit.bytes < poison::kWordBytes && !has(fault.hit, Hit::kRun)));
 }
 
 bool Judge::was_only_carried(const Fault& fault) {

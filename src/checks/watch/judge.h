@@ -22,6 +22,7 @@ struct Fault {
   const Site* freed_at = nullptr;
   bool was_copied = false;
   std::optional<Origin> copy{};  ///< The block in which the copy was read, if it is Strata's.
+  bool recurs = false;           ///< It may be padding, and its launch met the like elsewhere.
 };
 
 class Judge {
@@ -44,8 +45,8 @@ class Judge {
   /// poison. Padding is never the whole of a block.
   std::optional<Origin> judge_arrival(Range to, Address from);
 
-  /// A wide read that takes poison along with data may just be copying a struct with its padding.
-  /// That is known only when its launch is over.
+  /// A wide read that takes poison along with data, or a read of part of a lone word, may just be
+  /// copying a struct with its padding. That is known only when its launch is over.
   static bool may_be_padding(const Fault& fault);
   /// Whether such a read's launch stored the poison again.
   bool was_only_carried(const Fault& fault);

@@ -84,6 +84,7 @@ class Watch {
 
   WatchedBlock record_of(TrackedBlock& block);
   std::vector<Sighted> take_faults();
+  bool is_harmless(const Fault& fault, const Launch& launch, const KernelAccess& access);
   void report(const Sighted& sighted);
   void widen_reads(const HitReader& reader);
 
@@ -94,6 +95,7 @@ class Watch {
 
   std::recursive_mutex reporting_;  // Before mutex_. A log sink may call CUDA, and so come back.
   std::map<const Site*, FirstRead> first_reads_;
+  std::map<std::pair<const Site*, const Site*>, bool> is_scratch_;  // By allocation and launch.
   WatchFiles files_;
   std::optional<WatchCoverage> saved_;
 

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <set>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "checks/watch/harmless_reads.h"
 #include "checks/watch/watch.h"
 
 namespace strata::detail {
@@ -120,18 +122,41 @@ void Watch::note_finished(Moment moment, const HitRing* ring, std::optional<Stre
   std::vector<Sighted> faults = take_faults();
   {
     const std::lock_guard lock(mutex_);
-    std::erase_if(undecided_, [&](const Sighted& sighted) {
+    const auto is_running = [&](const Sighted& sighted) {
       const DeviceWord label = sighted.fault.hit.launch;
-      const bool is_over = serial_of(label) <= moment &&
-                           (ring == nullptr || ring == sighted.ring) &&
-                           (!stream || *stream == lines_.at(line_of(label)).stream);
-      if (is_over && !judge_.was_only_carried(sighted.fault)) faults.push_back(sighted);
-      return is_over;
-    });
+      return serial_of(label) > moment || (ring != nullptr && ring != sighted.ring) ||
+             (stream && *stream != lines_.at(line_of(label)).stream);
+    };
+    const auto over = std::ranges::stable_partition(undecided_, is_running);
+    std::map<std::pair<unsigned, poison::Word>, std::set<DeviceWord>> places;
+    const auto places_of = [&](const Hit& hit) -> auto& {
+      return places[{line_of(hit.launch), hit.word}];
+    };
+    for (const Sighted& sighted : over)
+      places_of(sighted.fault.hit).insert(sighted.fault.hit.address / poison::kWordBytes);
+    for (Sighted& sighted : over) {
+      sighted.fault.recurs = places_of(sighted.fault.hit).size() > 1;
+      if (!judge_.was_only_carried(sighted.fault)) faults.push_back(std::move(sighted));
+    }
+    undecided_.erase(over.begin(), over.end());
   }
   std::ranges::stable_sort(faults, {},
                            [](const auto& one) { return serial_of(one.fault.hit.launch); });
   for (const Sighted& sighted : faults) report(sighted);
+}
+
+bool Watch::is_harmless(const Fault& fault, const Launch& launch, const KernelAccess& access) {
+  if (is_librarys_padding(fault, launch.kernel, access.source)) return true;
+  const Site* launched_at = launch.captured_at != nullptr ? launch.captured_at : launch.launched_at;
+  if (launched_at == nullptr) return false;
+  const auto [entry, is_new] = is_scratch_.try_emplace({fault.origin.allocated_at, launched_at});
+  if (is_new) {
+    std::vector<SourceStack> sources =
+        symbolize(std::array{fault.origin.allocated_at->stack, launched_at->stack});
+    entry->second =
+        is_librarys_scratch(sources[0], without_launch_stubs(std::move(sources[1]), launch.kernel));
+  }
+  return entry->second;
 }
 
 void Watch::report(const Sighted& sighted) {
@@ -152,6 +177,7 @@ void Watch::report(const Sighted& sighted) {
   Finding finding = finding_for(fault, launch);
   KernelAccess& access = finding.access.value();
   if (locate_) locate_(fault.hit.pc, access);
+  if (is_uninitialized && is_harmless(fault, launch, access)) return;
   if (!findings_.add(finding) || !is_uninitialized) return;
   const FirstRead read{record_for(fault, finding, access), fault, sighted.ring, {fault.hit.slot}};
   first_reads_.emplace(fault.origin.allocated_at, read);
