@@ -16,6 +16,7 @@ using hunting::Difference;
 using hunting::Finding;
 using hunting::HuntReport;
 using hunting::HuntResult;
+using hunting::Reader;
 using hunting::Suspicion;
 
 constexpr int kHuntFormatVersion = 1;
@@ -37,6 +38,29 @@ Json as_json(const Difference& difference, std::uint8_t fill) {
           {"after", difference.after}};
 }
 
+Json as_json(const HuntReport::Reading& reading) {
+  const Reader& reader = reading.reader;
+  const char* kind = reader.kind == Reader::Kind::kGraph ? "graph" : "kernel";
+  if (reader.kind == Reader::Kind::kCopy) kind = "copy";
+  return {{"kind", kind},
+          {"kernel", or_null(reading.name)},
+          {"symbol", or_null(reader.kernel)},
+          {"file", or_null(reader.file)},
+          {"line", reader.line == 0 ? Json() : Json(reader.line)},
+          {"launch", stack_as_json(reading.launched_at)}};
+}
+
+Json as_json(const HuntReport::Other& other) {
+  const WatchedRead& read = other.read.read;
+  Json json = as_json(read.site, other.stack);
+  json["harmless"] = other.read.is_harmless;
+  json["size"] = read.block_bytes;
+  json["allocation"] = read.allocation;
+  json["bytes"] = as_json(std::optional(read.bytes));
+  json["reader"] = as_json(other.reading);
+  return json;
+}
+
 Json as_json(const HuntReport::Culprit& culprit) {
   const Finding& finding = culprit.finding;
   Json json = as_json(finding.site.id, culprit.stack);
@@ -46,11 +70,17 @@ Json as_json(const HuntReport::Culprit& culprit) {
   json["site_allocations"] = finding.site.allocations;
   json["allocations"] = as_json(finding.allocations);
   json["bytes"] = as_json(finding.bytes);
+  json["bytes_in"] = finding.bytes ? as_json(std::optional(finding.examined)) : Json();
+  json["bytes_from_watch"] = finding.bytes_are_watched;
+  json["reader"] = culprit.reading ? as_json(*culprit.reading) : Json();
+  json["found_by"] = finding.watched ? "watch" : "search";
   json["change"] = as_json(finding.difference, finding.poison);
   json["needs_sites"] = Json::array();
   for (const SiteId other : finding.accomplices) json["needs_sites"].push_back(format_site(other));
-  json["confirmed"] = finding.is_confirmed;
+  json["confirmed"] = true;  // What is not is in "unresolved".
   json["named_after_runs"] = finding.named_after_runs;
+  json["runs_to_confirm"] = finding.runs_to_confirm;
+  json["runs_to_narrow"] = finding.runs_to_narrow;
   json["reproduce"] = culprit.command;
   return json;
 }
@@ -59,6 +89,7 @@ Json as_json(const HuntReport& report, const Suspicion& suspicion) {
   Json suspects = Json::array();
   for (const auto& [id, stack] : report.suspects) suspects.push_back(as_json(id, stack));
   return {{"change", as_json(suspicion.difference, suspicion.poison)},
+          {"confirmed", suspicion.is_confirmed},
           {"suspect_count", suspicion.suspects.size()},
           {"suspects", suspects},
           {"reproduce", report.suspicion_command}};
@@ -109,6 +140,8 @@ std::string hunt_as_json(const HuntReport& report) {
   const HuntResult& result = report.result;
   Json findings = Json::array();
   for (const HuntReport::Culprit& culprit : report.culprits) findings.push_back(as_json(culprit));
+  Json other_reads = Json::array();
+  for (const HuntReport::Other& other : report.other_reads) other_reads.push_back(as_json(other));
   const Json json{{"version", kHuntFormatVersion},
                   {"verdict", name_of(result.verdict)},
                   {"stop_reason", or_null(result.stop_reason)},
@@ -117,6 +150,10 @@ std::string hunt_as_json(const HuntReport& report) {
                   {"fills", result.fills},
                   {"findings", findings},
                   {"unresolved", result.suspicion ? as_json(report, *result.suspicion) : Json()},
+                  {"other_reads", other_reads},
+                  {"watched", result.was_watched},
+                  {"method", or_null(result.method)},
+                  {"noise", result.noise},
                   {"notes", result.notes}};
   return as_document(json);
 }

@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
+#include <random>
 #include <string_view>
 #include <vector>
 
@@ -78,6 +79,35 @@ void use_flag() {
   if (wants("garbage")) std::printf("\x1b[2J%c\n", *static_cast<char*>(pointer_to(flag)));
 }
 
+StandInKernel kernel_of(const char* name, const std::function<void(Address)>& body) {
+  return {
+      name, {sizeof(Address)}, [body](const void* parameter) {
+        return SimKernel{[body, block = *static_cast<const Address*>(parameter)] { body(block); }};
+      }};
+}
+
+/// Three kernels are given a block, and only the second reads what the first left unwritten.
+void use_kernels() {
+  double sum = 0;
+  const auto total = [&sum](Address block) {
+    const auto* const values = static_cast<const float*>(pointer_to(block));
+    sum = std::accumulate(values, values + kCount, 0.0);
+  };
+  StandInKernel set = kernel_of("_Z3setPf", [](Address block) { initialize(block, true, 9, 40); });
+  StandInKernel add =
+      kernel_of("_Z6add_upPf", wants("host") ? [](Address) {} : std::function(total));
+  StandInKernel idle = kernel_of("_Z4idlePf", [](Address) {});
+  Address block = 0;
+  void* value = &block;
+  cuMemAlloc_v2(&block, kBytes);  // kernels
+  cuLaunchKernel(&set, 1, 1, 1, 1, 1, 1, 0, nullptr, &value, nullptr);
+  cuLaunchKernel(&add, 1, 1, 1, 1, 1, 1, 0, nullptr, &value, nullptr);  // reader
+  cuLaunchKernel(&idle, 1, 1, 1, 1, 1, 1, 0, nullptr, &value, nullptr);
+  cuCtxSynchronize();
+  if (wants("host")) total(block);
+  std::printf("total %g\n", sum);
+}
+
 /// Leaves a process in a session of its own, which holds `path` locked. Fails if one is left over.
 void leave_a_daemon(const char* path) {
   const int file = open(path, O_RDWR | O_CREAT, 0600);
@@ -97,6 +127,11 @@ int work(bool may_fail) {
   std::FILE* const results = path != nullptr ? std::fopen(path, "a") : stdout;
   use_each_place(results, may_fail);
   use_flag();
+  if (wants("kernels")) use_kernels();
+  if (const char* estimate = value_of("estimate=")) {
+    std::fprintf(std::fopen(estimate, "w"), "%d\n",
+                 static_cast<int>(1000 + std::random_device()() % 100000000));
+  }
   // The address differs in every run even without address randomisation, which TSan turns off.
   const auto address = reinterpret_cast<std::uintptr_t>(&start) - 16UL * getpid();
   // With no unit, only a second run can show that this is noise.
@@ -114,6 +149,7 @@ int run() {
     for (int letter = 0; (letter = std::getchar()) != EOF;) lines += letter == '\n' ? 1 : 0;
     return work(lines == std::strtoul(expected, nullptr, 10));
   }
+  if (wants("fails")) return work(true) + 1;
   if (!wants("ranks")) return work(true);
   for (int rank = 0; rank < 3; ++rank) {
     if (fork() == 0) return work(rank == 1);

@@ -1,4 +1,4 @@
-test_sources += files('compare_test.cc', 'search_test.cc')
+test_sources += files('compare_test.cc', 'guided_search_test.cc', 'search_test.cc')
 
 hunted_program = executable(
   'hunted_program',
@@ -7,7 +7,7 @@ hunted_program = executable(
   cpp_args: '-g',
   override_options: ['optimization=0'],
 )
-foreach name, programs : {'command': hunted_program, 'gallery': example_programs}
+foreach name, programs : {'command': [hunted_program, demo_programs], 'gallery': example_programs}
   test(
     'strata_hunt_' + name,
     find_program('python3'),

@@ -9,78 +9,12 @@
 #include <set>
 
 #include "base/bytes.h"
+#include "base/status.h"
+#include "hunt/fake_program.h"
 #include "support/messages.h"
 
 namespace strata::detail::hunting {
 namespace {
-
-using Verdict = HuntResult::Verdict;
-
-constexpr std::uint64_t kAllocations = 50;
-constexpr std::uint64_t kBlockBytes = 4096;
-
-SiteId id_of(std::size_t site) { return 1000 * (site + 1); }
-
-/// What a fake program sees of its memory.
-struct Memory {
-  const FillPlan& plan;
-
-  /// The byte that reading this part of the site's blocks finds, if any of it is poisoned.
-  [[nodiscard]] int read(std::size_t site, Interval allocations = {1, 1},
-                         Interval bytes = {0, 3}) const {
-    const auto overlap = [](Interval a, Interval b) {
-      return a.first <= b.last && b.first <= a.last;
-    };
-    for (const SiteRule& rule : plan.rules) {
-      if (rule.sites.contains(id_of(site)) && overlap(rule.allocations, allocations) &&
-          overlap(rule.bytes, bytes)) {
-        return plan.poison;
-      }
-    }
-    return plan.baseline;
-  }
-};
-
-/// Its body returns what it prints, or "hang" or "crash".
-class FakeProgram final : public Subject {
- public:
-  FakeProgram(std::size_t sites, std::function<std::string(const Memory&)> body)
-      : sites_(sites), body_(std::move(body)) {}
-
-  Run run(const FillPlan& plan) override {
-    const std::string output = body_({plan});
-    Run run{{{}, {{"out", output}}, "the last words"}, {}};
-    if (output == "hang") run.outcome.ending = {Ending::Kind::kTimedOut};
-    if (output == "crash") run.outcome.ending = {Ending::Kind::kSignalled, 11};
-    for (std::size_t site = 0; site < sites_; ++site) {
-      run.sites.push_back(
-          {.id = id_of(site), .allocations = kAllocations, .chosen_bytes = kBlockBytes});
-    }
-    return run;
-  }
-
- private:
-  std::size_t sites_;
-  std::function<std::string(const Memory&)> body_;
-};
-
-HuntResult hunt_in(std::size_t sites, std::function<std::string(const Memory&)> body,
-                   std::uint64_t max_runs = 0) {
-  FakeProgram program(sites, std::move(body));
-  return hunt(program, {.max_runs = max_runs});
-}
-
-std::set<SiteId> blamed(const HuntResult& result) {
-  std::set<SiteId> ids;
-  for (const Finding& finding : result.findings) ids.insert(finding.site.id);
-  return ids;
-}
-
-std::string sum(int value) { return "sum " + std::to_string(value) + "\n"; }
-
-std::string text(const std::optional<Interval>& interval) {
-  return interval ? std::to_string(interval->first) + "-" + std::to_string(interval->last) : "none";
-}
 
 TEST(HuntSearch, ACorrectProgramTakesFourRuns) {
   const HuntResult result = hunt_in(100, [](auto&) { return sum(1); });
@@ -123,7 +57,9 @@ TEST(HuntSearch, NamesOneSiteWithinTheRunBudgetWithAndWithoutNoise) {
           const std::string result = memory.read(culprit) == 0x7b ? symptom : sum(1);
           return is_noisy && result != "crash" ? noise() + result : result;
         };
-        EXPECT_EQ(blamed(hunt_in(sites, body, run_budget(sites))), std::set{id_of(culprit)})
+        const HuntResult result = hunt_in(sites, body);
+        ASSERT_EQ(blamed(result), std::set{id_of(culprit)});
+        EXPECT_LE(result.findings[0].named_after_runs, run_budget(sites))
             << culprit << " of " << sites << ", " << symptom << (is_noisy ? " with noise" : "");
       }
     }
@@ -168,7 +104,6 @@ TEST(HuntSearch, AConfirmedNaNOutlastsNoiseThatComesLater) {
     run = 0;
     const HuntResult result = hunt_in(8, body, max_runs);
     ASSERT_EQ(blamed(result), std::set{id_of(3)}) << max_runs;
-    EXPECT_TRUE(result.findings[0].is_confirmed) << max_runs;
   }
 }
 
@@ -181,7 +116,6 @@ TEST(HuntSearch, FindsEveryCulpritWhateverItsSymptom) {
   EXPECT_EQ(blamed(result), (std::set{id_of(0), id_of(20), id_of(21), id_of(22), id_of(63)}));
   EXPECT_EQ(result.stop_reason, "");
   for (const Finding& finding : result.findings) {
-    EXPECT_TRUE(finding.is_confirmed);
     if (finding.site.id == id_of(63)) {
       EXPECT_EQ(finding.difference.after, "signal 11 (Segmentation fault): the last words");
     }
@@ -307,6 +241,7 @@ TEST(HuntSearch, CannotTellWhenNothingIsInterceptedOrSteady) {
       has(reason(hunt_in(3, [&](auto&) { return "Starting\nhash a" + std::to_string(++run); })),
           "none of its results holds steady"));
   EXPECT_TRUE(has(reason(hunt_in(3, [](auto&) { return "crash"; })), "whatever the fill"));
+  EXPECT_TRUE(has(reason(hunt_in(3, [](auto&) { return "fail"; })), "status 1 whatever the fill"));
   // A flaky crash that follows the poison until a site has been named, and then does not.
   run = 0;
   const std::set crashing_runs{3, 4, 6, 7, 8};
@@ -332,11 +267,93 @@ TEST(HuntSearch, MaxRunsReportsWhatIsKnown) {
   EXPECT_TRUE(has(early.notes.at(0), "'sum 0' became 'sum 255'"));
   const HuntResult result = hunt_in(64, body, 8);
   EXPECT_EQ(result.runs, 8);
-  EXPECT_EQ(result.verdict, Verdict::kDependsOnFill);
+  EXPECT_EQ(result.verdict, Verdict::kCannotTell);
   EXPECT_TRUE(has(result.stop_reason, "--max_runs=8"));
   ASSERT_TRUE(result.suspicion);
   ASSERT_EQ(result.suspicion->suspects.size(), 8);
   EXPECT_EQ(result.suspicion->suspects.front().id, id_of(40));
+}
+
+TEST(HuntSearch, ASiteThatIsNamedButNotConfirmedIsASuspect) {
+  const auto body = [](auto& memory) { return sum(memory.read(1)); };
+  const Finding finding = hunt_in(4, body).findings.at(0);
+  const std::uint64_t confirmed = finding.named_after_runs + finding.runs_to_confirm;
+  for (std::uint64_t max_runs = finding.named_after_runs; max_runs < confirmed; ++max_runs) {
+    const HuntResult result = hunt_in(4, body, max_runs);
+    EXPECT_EQ(result.verdict, Verdict::kCannotTell);
+    EXPECT_TRUE(result.findings.empty());
+    ASSERT_EQ(result.suspicion.value().suspects.size(), 1);
+    EXPECT_EQ(result.suspicion->suspects[0].id, id_of(1));
+  }
+  EXPECT_EQ(hunt_in(4, body, confirmed).verdict, Verdict::kDependsOnFill);
+}
+
+TEST(HuntSearch, AHuntThatIsCutShortBlamesNoCorrectProgram) {
+  int suspicions = 0;
+  for (unsigned seed = 0; seed < 900; ++seed) {
+    std::mt19937 random(seed);
+    const std::uint64_t limit = 4 + seed % 9;
+    std::uint64_t run = 0;
+    const auto body = [&](auto&) {
+      if (++run > limit && seed / 9 % 2 == 0) throw HuntStopped("the hunt was interrupted.");
+      if (run > limit) fail(Status::kInvalidValue, "the disk is full");
+      return sum(1) + (random() % 3 == 0 ? "share 12" : "share 1");
+    };
+    const HuntResult result = hunt_in(2, body, seed / 18 % 2 == 0 ? limit : 0);
+    EXPECT_NE(result.verdict, Verdict::kDependsOnFill) << seed;
+    suspicions += result.suspicion ? 1 : 0;
+  }
+  EXPECT_GT(suspicions, 0) << "The noise never followed the poison, so nothing was tested.";
+}
+
+std::vector<SuspectLaunch> launches_of(std::uint64_t count, std::optional<Interval> poisoned = {}) {
+  std::vector<SuspectLaunch> launches;
+  for (std::uint64_t n = 1; n <= count; ++n) {
+    launches.push_back({.kernel = std::to_string(n), .ordinal = n, .poisoned_bytes = poisoned});
+  }
+  return launches;
+}
+
+TEST(HuntSearch, HealingNamesTheLaunchThatReadsAndNoneForTheHost) {
+  for (const std::uint64_t count : {1, 2, 9}) {
+    for (std::uint64_t reader = 0; reader <= count; ++reader) {
+      for (const bool is_host : {true, false}) {
+        if (reader == 0 && !is_host) continue;
+        FakeProgram program(3, [&](const Memory& memory) {
+          return sum(memory.reaches(reader, is_host) ? memory.read(1, {5, 5}) : 0);
+        });
+        program.launches = launches_of(count);
+        const Finding finding = hunt(program, {}).findings.at(0);
+        EXPECT_EQ(finding.reader ? finding.reader->kernel : "host",
+                  is_host ? "host" : std::to_string(reader));
+      }
+    }
+  }
+}
+
+TEST(HuntSearch, NoLaunchIsNamedIfProcessesDisagreeOnIt) {
+  FakeProgram program(1, [](auto& memory) { return sum(memory.reaches(2) ? memory.read(0) : 0); });
+  program.launches = launches_of(3);
+  program.launches.push_back({.kernel = "2", .ordinal = 2});
+  EXPECT_TRUE(hunt(program, {}).findings.at(0).reader);
+  program.launches.push_back({.kernel = "another", .ordinal = 2});
+  EXPECT_FALSE(hunt(program, {}).findings.at(0).reader);
+}
+
+TEST(HuntSearch, TheBytesThatALaunchFoundPoisonedSaveRunsButAreNotTrusted) {
+  const auto hunt_with = [](std::optional<Interval> poisoned) {
+    FakeProgram program(1, [](const Memory& memory) {
+      return sum(memory.reaches(1) ? memory.read(0, {1, 1}, {1000, 2999}) : 0);
+    });
+    program.launches = launches_of(1, poisoned);
+    const HuntResult result = hunt(program, {});
+    EXPECT_EQ(text(result.findings.at(0).bytes), "1000-2999") << text(poisoned);
+    return result.runs;
+  };
+  EXPECT_LE(hunt_with(Interval{1000, 2999}) + 15, hunt_with(std::nullopt));
+  for (const Interval wrong : {Interval{0, 7}, {1500, 1600}, {997, 3500}, {0, 4095}, {8, 9000}}) {
+    hunt_with(wrong);
+  }
 }
 
 TEST(HuntSearch, SaysSoWhenTheSiteHasANewIdInEveryRun) {

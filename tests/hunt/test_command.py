@@ -11,6 +11,8 @@ from pathlib import Path
 from hunting import BUILD, ENVIRONMENT, ROOT, STRATA, hunt, marked_line, named_line, run, span
 
 PROGRAM = BUILD / "tests/hunt/hunted_program"
+# The stand-in driver has no device code to watch.
+ENVIRONMENT["STRATA_WATCH"] = "0"
 
 
 def line_of(name: str) -> tuple[str, int]:
@@ -46,9 +48,43 @@ class HuntTest(unittest.TestCase):
 
     def test_a_fault_that_only_the_last_fill_shows_is_named_within_the_bound(self) -> None:
         # 2 * log2(4) + 6. The timing is left out, since how it varies depends on the machine.
-        report = hunt("--max_runs=10", "--ignore=^work", PROGRAM, "managed", status=1)
+        report = hunt("--max_runs=10", "--ignore=^work", PROGRAM, "managed", status=2)
         self.assertEqual(report["sites"], 4)
-        self.assertEqual(list(map(named_line, report["findings"])), [line_of("managed")])
+        suspects = report["unresolved"]["suspects"]
+        self.assertEqual(list(map(named_line, suspects)), [line_of("managed")])
+        self.assertEqual((report["findings"], report["unresolved"]["confirmed"]), ([], False))
+
+    def test_healing_names_the_kernel_and_its_launch(self) -> None:
+        (finding,) = hunt(PROGRAM, "kernels", status=1)["findings"]
+        self.assertEqual(named_line(finding), line_of("kernels"))
+        self.assertEqual((span(finding["bytes"]), finding["found_by"]), ((36, 163), "search"))
+        self.assertEqual(finding["reader"]["kernel"], "add_up")
+        self.assertEqual(named_line(finding["reader"]["launch"]), line_of("reader"))
+        text = run(STRATA, "hunt", PROGRAM, "kernels").stdout
+        self.assertRegex(text, r"read by +kernel add_up\n +launched +at .*{}:{}".format(*line_of("reader")))
+
+    def test_no_kernel_is_named_if_the_host_reads(self) -> None:
+        (finding,) = hunt(PROGRAM, "kernels", "host", status=1)["findings"]
+        self.assertEqual((named_line(finding), finding["reader"]), (line_of("kernels"), None))
+
+    def test_it_says_why_there_was_no_watched_run(self) -> None:
+        report = hunt("--nowatch", PROGRAM, status=0)
+        self.assertFalse(report["watched"])
+        self.assertIn("the watch is turned off", report["method"])
+        program = BUILD / "examples/gallery/uninitialized_sim"
+        unset = run("env", "-u", "STRATA_WATCH", STRATA, "hunt", "--backend=sim", program, "--fixed")
+        self.assertRegex(unset.stdout, "no watched run: .*simulator")
+        demanded = run(STRATA, "hunt", "--backend=sim", "--watch", program)
+        self.assertEqual((demanded.returncode, demanded.stdout), (2, ""))
+        self.assertIn("simulator", demanded.stderr)
+
+    def test_it_cannot_tell_if_a_file_is_all_noise_or_every_run_fails(self) -> None:
+        report = hunt("--compare=x.txt", PROGRAM, "estimate=x.txt", status=2, cwd=self.folder)
+        self.assertIn("no result in x.txt holds steady", report["stop_reason"])
+        self.assertIn("x.txt", str(report["noise"]))
+        failing = hunt(PROGRAM, "fails", status=2)
+        self.assertIn("exit status 1 whatever the fill", failing["stop_reason"])
+        hunt(PROGRAM, "fails", "pinned", status=1)
 
     def test_the_command_reproduces_the_change_and_keeps_arguments_as_text(self) -> None:
         (finding,) = hunt(PROGRAM, "pinned", "it's $(touch x); `touch x`", status=1)["findings"]
@@ -62,7 +98,7 @@ class HuntTest(unittest.TestCase):
         self.assertIn("run 3: fill 0xff, every site ... differs", result.stderr)
         self.assertIn("{}:{}".format(*line_of("flag")), result.stdout.splitlines()[0])
         self.assertRegex(result.stdout, r"read +byte 0\n")
-        self.assertRegex(result.stdout, r"runs +named after \d+, confirmed in \d+ more\n")
+        self.assertRegex(result.stdout, r"runs +named after \d+, confirmed in \d+ more")
         self.assertIn("\\x1b[2J", result.stdout)
         self.assertNotIn("\x1b", result.stdout)
         (finding,) = hunt(PROGRAM, "garbage", status=1)["findings"]
@@ -74,7 +110,7 @@ class HuntTest(unittest.TestCase):
         self.assertIn("signal 6", finding["change"]["after"])
 
     def test_a_hang_is_a_difference_and_max_runs_reports_what_is_known(self) -> None:
-        report = hunt("--timeout=2s", "--max_runs=5", PROGRAM, "hang", status=1)
+        report = hunt("--timeout=2s", "--max_runs=5", PROGRAM, "hang", status=2)
         self.assertEqual(report["unresolved"]["change"]["after"], "no exit before the timeout")
         self.assertIn(line_of("flag"), map(named_line, report["unresolved"]["suspects"]))
         self.assertIn("--max_runs=5", report["stop_reason"])

@@ -15,6 +15,8 @@
 #include "cli/json.h"
 #include "cli/overwrites.h"
 #include "flags/option_values.h"
+#include "flags/process_options.h"
+#include "instrument/instrument.h"
 
 namespace strata::detail {
 namespace hunting {
@@ -96,11 +98,25 @@ HuntSettings hunt_settings(const Arguments& arguments) {
   return settings;
 }
 
+/// The watch is used if it can be, unless the user has turned it off. If they have turned it on, it
+/// must be there.
+std::optional<std::string> why_not_watched() {
+  const Options options = Options::from_process();
+  const OptionSetting setting = process_option(*find_option("watch"));
+  if (!options.watch && setting.source != OptionSource::kDefault) return "the watch is turned off.";
+  std::optional<std::string> reason = why_no_watch(options);
+  if (reason && options.watch) fail(Status::kNotSupported, *reason);
+  return reason;
+}
+
 ProgramSettings program_settings(const Arguments& arguments) {
-  ProgramSettings settings{arguments.operands(), arguments.allocator_variables(),
-                           arguments.values("compare"), arguments.value("before_each"),
-                           timeout_from(arguments)};
   arguments.apply_allocator_flags();
+  ProgramSettings settings{arguments.operands(),        arguments.allocator_variables(),
+                           arguments.values("compare"), arguments.value("before_each"),
+                           timeout_from(arguments),     why_not_watched()};
+  // Only one run is watched.
+  std::erase_if(settings.allocator_variables,
+                [](const std::string& variable) { return variable.starts_with("STRATA_WATCH="); });
   refuse_trace_over_program_inputs(arguments);
   for (const std::string& path : settings.compared_files) {
     if (path.empty()) refuse("compare", "a file's path", path);

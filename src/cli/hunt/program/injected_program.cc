@@ -11,12 +11,15 @@
 #include "cli/hunt/program/watched_file.h"
 #include "cli/run/injected_environment.h"
 #include "cli/run/job.h"
+#include "tally/run_variables.h"
 
 namespace strata::detail::hunting {
 namespace {
 
 constexpr int kTimeoutFactor = 10;
 constexpr Seconds kTimeoutSlack{10};
+/// The watch slows every kernel down, and listing the launches waits for some of them.
+constexpr int kSlowedTimeoutFactor = 5;
 
 std::string shell_word(const std::string& word) {
   const auto is_plain = [](char letter) {
@@ -41,34 +44,71 @@ InjectedProgram::InjectedProgram(ProgramSettings settings)
     : settings_(std::move(settings)), input_(scratch_.path() + "/input") {}
 
 Run InjectedProgram::run(const FillPlan& plan) {
+  const TemporaryFolder folder("strata-run-");
+  std::vector<std::string> variables = variables_for(plan);
+  const LaunchProbe& probe = plan.probe;
+  if (probe.is_on()) variables.push_back(std::string(kListLaunchesVariable) + "=1");
+  for (const auto& [name, ordinal] : {std::pair(kHealBeforeVariable, probe.heal_before),
+                                      std::pair(kHealAfterVariable, probe.heal_after)}) {
+    if (ordinal != 0) variables.push_back(name + ("=" + std::to_string(ordinal)));
+  }
+  variables.emplace_back("STRATA_WATCH=false");
+  Outcome outcome = run_with(std::move(variables), folder.path(), probe.is_on());
+  if (plan.rules.empty()) {
+    automatic_timeout_ = std::max(automatic_timeout_.value_or(Seconds{}),
+                                  kTimeoutFactor * last_elapsed_ + kTimeoutSlack);
+  }
+  checks_had_findings_ = checks_had_findings_ || count_findings(folder.path()) > 0;
+  return {std::move(outcome), read_site_files(folder.path()), read_suspect_launches(folder.path())};
+}
+
+std::optional<std::string> InjectedProgram::why_not_watched() const {
+  return settings_.why_not_watched;
+}
+
+WatchedRun InjectedProgram::watch() {
+  const TemporaryFolder folder("strata-run-");
+  std::vector<std::string> variables = settings_.allocator_variables;
+  std::erase_if(variables, [](const std::string& variable) {
+    return variable.starts_with("STRATA_ALLOC_FILL_");
+  });
+  // A fill from the user's environment would overwrite the watch's poison.
+  variables.insert(variables.end(), {"STRATA_WATCH=true", "STRATA_ALLOC_FILL_VALUE=-1",
+                                     "STRATA_ALLOC_FILL_BASELINE=-1"});
+  Outcome outcome = run_with(std::move(variables), folder.path(), true);
+  for (const FindingReport& finding : read_findings(folder.path())) {
+    if (finding.access && !finding.suppressed_by && finding.kind != "uninitialized read") {
+      watch_findings_.insert(finding.kind);
+    }
+  }
+  return {std::move(outcome), read_watched_reads(folder.path()),
+          read_watch_coverage(folder.path())};
+}
+
+Outcome InjectedProgram::run_with(std::vector<std::string> variables, const std::string& folder,
+                                  bool is_slowed) {
   run_before_each();
   const std::vector<WatchedFile> files(settings_.compared_files.begin(),
                                        settings_.compared_files.end());
-  const TemporaryFolder folder("strata-run-");
-  std::vector<std::string> variables = variables_for(plan);
-  variables.push_back("STRATA_REPORT_DIR=" + folder.path());
-  const ChildEnvironment environment = injected_environment(variables, folder.path());
-  CapturedRun child =
-      run_captured({.command = settings_.command,
-                    .environment = environment.variables,
-                    .timeout = settings_.timeout ? settings_.timeout : automatic_timeout_,
-                    .input = &input_});
-  if (plan.rules.empty()) {
-    automatic_timeout_ = std::max(automatic_timeout_.value_or(Seconds{}),
-                                  kTimeoutFactor * child.elapsed + kTimeoutSlack);
-  }
+  variables.push_back("STRATA_REPORT_DIR=" + folder);
+  const ChildEnvironment environment = injected_environment(variables, folder);
+  std::optional<Seconds> timeout = settings_.timeout ? settings_.timeout : automatic_timeout_;
+  if (timeout && is_slowed) *timeout *= kSlowedTimeoutFactor;
+  CapturedRun child = run_captured({.command = settings_.command,
+                                    .environment = environment.variables,
+                                    .timeout = timeout,
+                                    .input = &input_});
+  last_elapsed_ = child.elapsed;
+  pools_off_ |= environment.pools_off & total_tally(folder).frameworks;
 
-  checks_had_findings_ = checks_had_findings_ || count_findings(folder.path()) > 0;
-  pools_off_ |= environment.pools_off & total_tally(folder.path()).frameworks;
-
-  Run run{{child.ending, {}, std::move(child.error_tail)}, read_site_files(folder.path())};
-  run.outcome.outputs.push_back({"standard output", std::move(child.output)});
+  Outcome outcome{child.ending, {}, std::move(child.error_tail)};
+  outcome.outputs.push_back({std::string(kStandardOutput), std::move(child.output)});
   for (const WatchedFile& file : files) {
-    run.outcome.outputs.push_back({file.path(), child.ending.was_cut_short()
-                                                    ? std::nullopt
-                                                    : file.new_content(kMaxOutputBytes)});
+    outcome.outputs.push_back({file.path(), child.ending.was_cut_short()
+                                                ? std::nullopt
+                                                : file.new_content(kMaxOutputBytes)});
   }
-  return run;
+  return outcome;
 }
 
 std::string InjectedProgram::notice() const { return notice_of_pools_off(pools_off_); }
@@ -78,6 +118,11 @@ void InjectedProgram::add_notes(bool found_dependence, std::vector<std::string>&
     notes.emplace_back(
         "The checks made findings, which a hunt does not show. `strata run` with the same flags "
         "does.");
+  }
+  if (!watch_findings_.empty()) {
+    const std::vector<std::string_view> kinds(watch_findings_.begin(), watch_findings_.end());
+    notes.push_back("The watched run had other findings too (" + comma_list(kinds) +
+                    "). `strata run --watch` shows them.");
   }
   if (!found_dependence) return;
   if (!settings_.compared_files.empty()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,11 +15,12 @@ namespace strata::detail::hunting {
 
 struct ProgramSettings {
   std::vector<std::string> command;
-  std::vector<std::string> allocator_variables;  ///< The user's, as "STRATA_NAME=value".
-  std::vector<std::string> compared_files;
-  std::optional<std::string> before_each;
+  std::vector<std::string> allocator_variables{};  ///< The user's, as "STRATA_NAME=value".
+  std::vector<std::string> compared_files{};
+  std::optional<std::string> before_each{};
   /// Without one, a poisoned run gets ten times as long as the slowest baseline run, and some more.
-  std::optional<Seconds> timeout;
+  std::optional<Seconds> timeout{};
+  std::optional<std::string> why_not_watched{};
 };
 
 class InjectedProgram final : public Subject {
@@ -26,6 +28,8 @@ class InjectedProgram final : public Subject {
   explicit InjectedProgram(ProgramSettings settings);
 
   Run run(const FillPlan& plan) override;
+  [[nodiscard]] std::optional<std::string> why_not_watched() const override;
+  WatchedRun watch() override;
 
   /// A line on what the injection changed for the frameworks that the runs loaded, or "".
   [[nodiscard]] std::string notice() const;
@@ -38,13 +42,17 @@ class InjectedProgram final : public Subject {
 
  private:
   [[nodiscard]] std::vector<std::string> variables_for(const FillPlan& plan) const;
+  /// A slowed run has more time. The processes leave their records in `folder`.
+  Outcome run_with(std::vector<std::string> variables, const std::string& folder, bool is_slowed);
   void run_before_each() const;
 
   const ProgramSettings settings_;
   const TemporaryFolder scratch_{"strata-hunt-"};
   InputReplay input_;
   std::optional<Seconds> automatic_timeout_;
+  Seconds last_elapsed_{};
   bool checks_had_findings_ = false;
+  std::set<std::string> watch_findings_;  ///< Their kinds, but for uninitialized reads.
   FrameworkSet pools_off_ = 0;
 };
 

@@ -50,9 +50,9 @@ std::string bytes_text(const Finding& finding, Interval bytes) {
 }
 
 std::string runs_text(const Finding& finding) {
-  std::string text = "named after " + std::to_string(finding.named_after_runs);
-  if (finding.is_confirmed)
-    text += ", confirmed in " + std::to_string(finding.runs_to_confirm) + " more";
+  std::string text = "named after " + std::to_string(finding.named_after_runs) +
+                     (finding.watched ? " from the watch" : "") + ", confirmed in " +
+                     std::to_string(finding.runs_to_confirm) + " more";
   if (finding.runs_to_narrow > 0)
     text += ", narrowed in " + std::to_string(finding.runs_to_narrow) + " more";
   return text;
@@ -63,17 +63,40 @@ std::string change_rows(const Difference& difference, std::uint8_t baseline, std
          row("  " + format_fill(poison), difference.after);
 }
 
+std::string reading_rows(const HuntReport::Reading& reading) {
+  const Reader& reader = reading.reader;
+  const bool is_copy = reader.kind == Reader::Kind::kCopy;
+  std::string text = reading.name.empty() ? "a kernel" : "kernel " + reading.name;
+  if (reader.kind == Reader::Kind::kGraph) text = "a graph";
+  if (is_copy) text = "a copy out of the block";
+  if (!reader.file.empty()) text += " at " + reader.file + ":" + std::to_string(reader.line);
+  if (reading.launched_at.frames.empty()) return row("read by", text);
+  return row("read by", text) +
+         row(is_copy ? "copied" : "launched", "at " + describe_lead(reading.launched_at));
+}
+
+std::string other_read_text(const HuntReport::Other& other) {
+  const WatchedRead& read = other.read.read;
+  return std::string(other.read.is_harmless ? "Harmless" : "Undecided") +
+         " read of memory allocated at " +
+         (other.stack.frames.empty() ? "site " + format_site(read.site)
+                                     : describe_lead(other.stack)) +
+         "\n" +
+         row("read", with_numbers("byte", read.bytes) + " of " + std::to_string(read.block_bytes) +
+                         ", in allocation " + std::to_string(read.allocation)) +
+         reading_rows(other.reading);
+}
+
 std::string culprit_text(const HuntReport::Culprit& culprit, std::uint8_t baseline) {
   const Finding& finding = culprit.finding;
   std::string text = "Uninitialized read of memory allocated at " + describe_lead(culprit.stack) +
                      "\n" + row("block", block_text(finding));
   if (finding.bytes) text += row("read", bytes_text(finding, *finding.bytes));
+  if (culprit.reading) text += reading_rows(*culprit.reading);
   text += change_rows(finding.difference, baseline, finding.poison);
   for (const SiteId other : finding.accomplices) {
     text += row("needs", "site " + format_site(other) + " to be filled as well");
   }
-  if (!finding.is_confirmed)
-    text += row("caution", "the hunt ended before it could rule out chance");
   text += row("runs", runs_text(finding));
   text += row("site", format_site(finding.site.id));
   const std::string stack = describe_stack(culprit.stack, std::string(kLabelWidth, ' '));
@@ -83,8 +106,12 @@ std::string culprit_text(const HuntReport::Culprit& culprit, std::uint8_t baseli
 
 std::string suspicion_text(const HuntReport& report, const Suspicion& suspicion) {
   std::string text =
-      "Uninitialized read of memory allocated among " + counted(suspicion.suspects.size(), "site") +
-      "\n" + change_rows(suspicion.difference, report.result.fills.front(), suspicion.poison);
+      std::string(suspicion.is_confirmed ? "Uninitialized read" : "Suspected read") +
+      " of memory allocated among " + counted(suspicion.suspects.size(), "site") + "\n" +
+      change_rows(suspicion.difference, report.result.fills.front(), suspicion.poison);
+  if (!suspicion.is_confirmed) {
+    text += row("caution", "the hunt ended before it could rule out chance");
+  }
   for (const HuntReport::Suspect& suspect : report.suspects) {
     text += row("suspect", format_site(suspect.id) + " " + describe_lead(suspect.stack));
   }
@@ -118,8 +145,10 @@ std::string report_as_text(const HuntReport& report) {
   for (const HuntReport::Culprit& culprit : report.culprits) {
     text += culprit_text(culprit, result.fills.front()) + "\n";
   }
+  for (const HuntReport::Other& other : report.other_reads) text += other_read_text(other) + "\n";
   if (result.suspicion) text += suspicion_text(report, *result.suspicion) + "\n";
   text += verdict_text(result);
+  if (!result.method.empty()) text += "  " + result.method + "\n";
   for (const std::string& note : result.notes) text += "  " + note + "\n";
   return escape_controls(text, "\n\t");
 }

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+#include "cli/hunt/search/site_rules.h"
+
 namespace strata::detail::hunting {
 namespace {
 
@@ -16,8 +19,11 @@ bool is_worth_keeping(const Outcome& outcome) {
   return bytes <= kMostBytesKept;
 }
 
-std::string key_of(std::uint8_t poison, const std::vector<SiteRule>& rules) {
-  return format_fill(poison) + print_site_filter(rules);
+/// A list of the launches changes no answer.
+std::string key_of(std::uint8_t poison, const std::vector<SiteRule>& rules,
+                   LaunchProbe probe = {}) {
+  return format_fill(poison) + print_site_filter(rules) + " " + std::to_string(probe.heal_before) +
+         " " + std::to_string(probe.heal_after);
 }
 
 std::string how_it_ended(const Outcome& outcome) {
@@ -75,61 +81,95 @@ void Trials::establish_baseline() {
   check_usable(first);
   sites_ = std::move(first.sites);
   baseline_.emplace(std::move(first.outcome), settings_.rules);
-  repeat_baseline();
+}
+
+void Trials::repeat_baseline_once() {
+  if (!baseline_was_repeated_) repeat_baseline();
+}
+
+WatchedRun Trials::watch() {
+  count_run("watched");
+  WatchedRun watched = subject_.watch();
+  settings_.on_result(counted(watched.reads.size(), "site") + " read before being written");
+  if (!is_worth_keeping(watched.outcome)) watched.outcome.outputs.clear();
+  return watched;
 }
 
 const Trials::Answer& Trials::ask(std::uint8_t poison, const std::vector<SiteRule>& rules,
-                                  const std::string& purpose) {
-  const std::string key = key_of(poison, rules);
+                                  const std::string& purpose, LaunchProbe probe) {
+  const std::string key = key_of(poison, rules, probe);
   if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
-  return answers_.emplace(key, judge(poison, rules, purpose)).first->second;
+  return answers_.emplace(key, judge(poison, rules, purpose, probe)).first->second;
 }
 
-void Trials::forget(std::uint8_t poison, const std::vector<SiteRule>& rules) {
-  answers_.erase(key_of(poison, rules));
+bool Trials::is_cleared(std::uint8_t poison, const std::vector<SiteRule>& rules) const {
+  return rules.empty() || std::ranges::any_of(answers_, [&](const auto& entry) {
+           const FillPlan& plan = entry.second.plan;
+           return !entry.second.difference && !plan.probe.heals() && plan.poison == poison &&
+                  covers(plan.rules, rules);
+         });
+}
+
+std::vector<SuspectLaunch> Trials::launches_given(std::uint8_t poison,
+                                                  const std::vector<SiteRule>& rules) {
+  const auto known = answers_.find(key_of(poison, rules));
+  if (known != answers_.end() && known->second.launches) return *known->second.launches;
+  return judge(poison, rules, "listing the launches", {.lists = true}).launches.value();
+}
+
+void Trials::forget(std::uint8_t poison, const std::vector<SiteRule>& rules, LaunchProbe probe) {
+  answers_.erase(key_of(poison, rules, probe));
+}
+
+Difference Trials::repeat(std::uint8_t poison, const std::vector<SiteRule>& rules,
+                          const Difference& expected) {
+  const std::optional<Difference> again = judge(poison, rules, "the same again").difference;
+  if (again && shows(again, expected.evidence)) return *again;
+  bool explained = false;
+  for (int i = 0; i < kRunsToFindNoise && !explained; ++i) explained = repeat_baseline();
+  if (expected.evidence != Evidence::kValue || !explained) {
+    if (!unexplained_ || expected.evidence > unexplained_->evidence) unexplained_ = expected;
+    std::erase_if(answers_, [](const auto& entry) { return entry.second.difference.has_value(); });
+  }
+  forget(poison, rules);  // Its repeat has shown that the poison is harmless.
+  start_again(expected);
 }
 
 void Trials::confirm(std::uint8_t poison, const std::vector<SiteRule>& rules, int rounds) {
   const Difference expected = ask(poison, rules, "checking").difference.value();
   unconfirmed_ = expected;
   for (int round = 0; round < rounds; ++round) {
-    if (!shows(judge(poison, rules, "the same again").difference, expected.evidence)) {
-      bool explained = false;
-      for (int i = 0; i < kRunsToFindNoise && !explained; ++i) explained = repeat_baseline();
-      const bool is_alarming = expected.evidence != Evidence::kValue;
-      if ((is_alarming || !explained) &&
-          (!unexplained_ || expected.evidence > unexplained_->evidence)) {
-        unexplained_ = expected;
-      }
-      if (is_alarming || !explained) {
-        std::erase_if(answers_,
-                      [](const auto& entry) { return entry.second.difference.has_value(); });
-      }
-      forget(poison, rules);  // Its repeat has shown that the poison is harmless.
-      start_again(expected);
-    }
+    repeat(poison, rules, expected);
     // Noise is only ever in values, so it explains no NaN and no crash.
     if (repeat_baseline() && expected.evidence == Evidence::kValue) start_again(expected);
   }
   unconfirmed_.reset();
 }
 
-Run Trials::run(const FillPlan& plan, const std::string& purpose) {
+void Trials::count_run(const std::string& purpose) {
   if (settings_.max_runs != 0 && runs_ >= settings_.max_runs) {
     throw HuntStopped("the hunt reached --max_runs=" + std::to_string(runs_) + ".");
   }
   settings_.on_start(++runs_, purpose);
+}
+
+Run Trials::run(const FillPlan& plan, const std::string& purpose) {
+  count_run(purpose);
   return subject_.run(plan);
 }
 
 Trials::Answer Trials::judge(std::uint8_t poison, const std::vector<SiteRule>& rules,
-                             const std::string& purpose) {
-  const Run result =
-      run({fills_[0], poison, rules}, "fill " + format_fill(poison) + ", " + purpose);
-  Answer answer{baseline_->compare(result.outcome), {}};
+                             const std::string& purpose, LaunchProbe probe) {
+  const FillPlan plan{fills_[0], poison, rules, probe};
+  Run result = run(plan, "fill " + format_fill(poison) + ", " + purpose);
+  Answer answer{plan, baseline_->compare(result.outcome), {}};
   settings_.on_result(answer.difference ? "differs" : "same");
-  if (key_of(poison, rules) == key_of(poison, {SiteRule{}})) count_sites_left_out(result);
-  if (!answer.difference) return answer;
+  note_sites_left_out(result, rules);
+  if (probe.lists) answer.launches = std::move(result.launches);
+  if (!answer.difference) {
+    ++unchanged_runs_;
+    return answer;
+  }
   if (answer.difference->evidence == Evidence::kValue && is_worth_keeping(result.outcome)) {
     answer.outcome = result.outcome;
   }
@@ -144,11 +184,14 @@ Trials::Answer Trials::judge(std::uint8_t poison, const std::vector<SiteRule>& r
   return answer;
 }
 
-void Trials::count_sites_left_out(const Run& with_every_site) {
-  const std::vector<SiteRecord>& sites = with_every_site.sites;
-  sites_left_out_ = std::count_if(sites.begin(), sites.end(),
-                                  [](const SiteRecord& site) { return site.chosen_bytes == 0; });
-  if (sites.empty() || sites_left_out_ < sites.size()) return;
+void Trials::note_sites_left_out(const Run& run, const std::vector<SiteRule>& rules) {
+  std::size_t left_out = 0;
+  for (const SiteRecord& site : run.sites) {
+    if (site.chosen_bytes != 0 || !covers(rules, {whole_site(site.id)})) continue;
+    sites_left_out_.insert(site.id);
+    ++left_out;
+  }
+  if (left_out == 0 || left_out < run.sites.size() || !covers(rules, {SiteRule{}})) return;
   throw HuntStopped(
       "no block was poisoned. Check alloc_fill_places, alloc_fill_min_bytes and "
       "alloc_fill_max_bytes with `strata info`, and that the program does not set "
@@ -164,6 +207,8 @@ Run Trials::first_run() {
 
 bool Trials::repeat_baseline() {
   Run again = run({fills_[0], fills_[0]}, "baseline again");
+  baseline_was_repeated_ = true;
+  ++unchanged_runs_;
   const auto by_id = [](const SiteRecord& a, const SiteRecord& b) { return a.id < b.id; };
   std::vector<SiteRecord> all;
   std::set_union(sites_.begin(), sites_.end(), again.sites.begin(), again.sites.end(),
@@ -173,6 +218,7 @@ bool Trials::repeat_baseline() {
   const bool is_noisy = baseline_->compare(again.outcome).has_value();
   settings_.on_result(is_noisy ? "varies by itself" : "same");
   if (!is_noisy) return false;
+  ++noisy_runs_;
   baseline_->learn(again.outcome);
   if (const auto left = baseline_->compare(again.outcome)) throw TooNoisy(describe(*left));
   judge_again();
@@ -185,7 +231,9 @@ void Trials::judge_again() {
     return answer.difference && answer.difference->evidence == Evidence::kValue && !answer.outcome;
   });
   for (auto& [key, answer] : answers_) {
-    if (answer.outcome) answer.difference = baseline_->compare(*answer.outcome);
+    if (!answer.difference || !answer.outcome) continue;
+    answer.difference = baseline_->compare(*answer.outcome);
+    if (!answer.difference) ++unchanged_runs_;
   }
 }
 
