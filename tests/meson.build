@@ -39,9 +39,7 @@ subdir('engine')
 subdir('collective')
 subdir('examples')
 subdir('checks')
-if cuda_found and get_option('b_sanitize') == 'none'  # Its programs have no sanitizer's runtime.
-  subdir('watch/gpu')
-endif
+subdir('watch')
 subdir('scripts')
 subdir('python')
 subdir('surface')

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "checks/recent_launches.h"
 #include "platform/backend.h"
+#include "platform/cuda_abi.h"
 #include "platform/per_process.h"
 
 namespace strata::detail {
@@ -62,7 +63,7 @@ bool is_dense(const CopyData& copy) {
 StreamHandle stream_of(const CallData& launch) {
   const std::string_view name = launch.name;
   StreamHandle stream = name.starts_with("cuLaunchKernelEx")
-                            ? as<const LaunchConfig*>(launch.parameters)->stream
+                            ? as<const cuda_abi::LaunchConfig*>(launch.parameters)->stream
                             : as<LaunchParameters>(launch.parameters).stream;
   return stream == nullptr && name.ends_with("_ptsz") ? per_thread_stream() : stream;
 }
@@ -138,7 +139,7 @@ void Listener::on_resource(std::uint32_t event, const void* data) {
     case kContextStarting:
       return patcher_.note_context_starting(as<ContextData>(data).context);
     case kContextCreated:
-      return patcher_.add_context(as<ContextData>(data).context, as<ContextData>(data).device);
+      return patcher_.add_context(as<ContextData>(data).context);
     case kContextEnding:
       return patcher_.remove_context(as<ContextData>(data).context);
     case kModuleLoaded:

@@ -62,32 +62,24 @@ struct Gpu {
 
 using Check = AccessCheck<Gpu>;
 
-/// `data` is a write's new value, or a read's mask of used bytes. It may be null.
+__forceinline__ DeviceAccess access_of(DeviceWord launch, DeviceWord pc, DeviceWord address,
+                                       unsigned bytes, unsigned flags, const unsigned* data) {
+  return {launch, pc, address, bytes, (flags & kReadFlag) != 0, (flags & kWriteFlag) != 0, data};
+}
+
 __noinline__ int examine(DeviceWord launch, DeviceWord pc, DeviceWord address, unsigned bytes,
                          unsigned flags, const unsigned* data) {
-  const bool reads = (flags & kReadFlag) != 0 && (flags & kOnlyWritesFlag) == 0;
-  const bool writes = (flags & kWriteFlag) != 0;
-#pragma unroll 1
-  for (unsigned done = 0; done < bytes; done += kQuadBytes) {
-    Check::examine({launch, pc, address + done, min(bytes - done, kQuadBytes), reads, writes},
-                   writes || data == nullptr ? ~0U : *data >> done);
-  }
-  if (!writes || data == nullptr) return 0;
-#pragma unroll 1
-  for (unsigned index = 0; index < bytes / poison::kWordBytes; ++index) {
-    if (!poison::is_fresh(data[index])) continue;
-    Check::note_store({launch, pc, address, bytes, false, true}, data[index]);
-  }
+  if ((flags & kOnlyWritesFlag) != 0) flags = kWriteFlag;
+  Check::examine(access_of(launch, pc, address, bytes, flags, data));
   return 0;
 }
 
-__forceinline__ bool may_store_poison(const unsigned* data, unsigned bytes) {
-  bool found = false;
-#pragma unroll
-  for (unsigned index = 0; index < kQuadWords; ++index) {
-    if (bytes >= (index + 1) * poison::kWordBytes) found |= poison::is_poison(data[index]);
-  }
-  return found;
+__forceinline__ int check(DeviceWord launch, DeviceWord pc, DeviceWord address, unsigned bytes,
+                          unsigned flags, const unsigned* data) {
+  if (launch == kUnwatchedLaunch ||
+      !Check::is_suspect(access_of(launch, pc, address, bytes, flags, data)))
+    return 0;
+  return examine(launch, pc, address, bytes, flags, data);
 }
 
 }  // namespace
@@ -98,11 +90,7 @@ __forceinline__ bool may_store_poison(const unsigned* data, unsigned bytes) {
 extern "C" __attribute__((used)) __noinline__ int strata_check_access(
     DeviceWord launch, DeviceWord pc, DeviceWord address, unsigned bytes, unsigned flags,
     const unsigned* data) {
-  if (launch == kUnwatchedLaunch || (flags & kPrefetchFlag) != 0) return 0;
-  bool suspect = Check::may_meet_poison(address, bytes, (flags & kReadFlag) != 0);
-  if ((flags & kWriteFlag) != 0 && data != nullptr) suspect |= may_store_poison(data, bytes);
-  if (suspect) return examine(launch, pc, address, bytes, flags, data);
-  return 0;
+  return (flags & kPrefetchFlag) != 0 ? 0 : check(launch, pc, address, bytes, flags, data);
 }
 
 // For cp.async.
@@ -110,9 +98,5 @@ extern "C" __attribute__((used)) __noinline__ int strata_check_copy(DeviceWord l
                                                                     DeviceWord pc, DeviceWord from,
                                                                     unsigned /*to*/,
                                                                     unsigned bytes) {
-  if (launch == kUnwatchedLaunch || from == 0 || bytes == 0) return 0;
-  if (Check::may_meet_poison(from, bytes, true)) {
-    return examine(launch, pc, from, bytes, kReadFlag, nullptr);
-  }
-  return 0;
+  return from == 0 || bytes == 0 ? 0 : check(launch, pc, from, bytes, kReadFlag, nullptr);
 }

@@ -16,14 +16,21 @@ constexpr int kMajorAttribute = 75;  // CUdevice_attribute
 constexpr int kMinorAttribute = 76;
 constexpr unsigned char kEntryMark = 0x10;  // STO_CUDA_ENTRY
 
-// The context is still in the making, so this leaves out the seam, which would start CUDA.
-int architecture_of(int device) {
+/// The context is still in the making, so this leaves out the seam, which would start CUDA.
+template <typename... Arguments>
+void call_driver(const char* name, Arguments... arguments) {
+  check(reinterpret_cast<Status (*)(Arguments...)>(CudaDriver::load()(name))(arguments...), name);
+}
+
+int architecture_of(ContextHandle context) {
+  int device = 0;
+  call_driver("cuCtxPushCurrent_v2", context);
+  call_driver("cuCtxGetDevice", &device);
+  call_driver("cuCtxPopCurrent_v2", &context);
   int major = 0;
   int minor = 0;
-  const auto get =
-      reinterpret_cast<Status (*)(int*, int, int)>(CudaDriver::load()("cuDeviceGetAttribute"));
-  check(get(&major, kMajorAttribute, device), "Asking for the GPU's architecture");
-  check(get(&minor, kMinorAttribute, device), "Asking for the GPU's architecture");
+  call_driver("cuDeviceGetAttribute", &major, kMajorAttribute, device);
+  call_driver("cuDeviceGetAttribute", &minor, kMinorAttribute, device);
   return major * 10 + minor;
 }
 
@@ -40,7 +47,7 @@ void Patcher::note_context_starting(ContextHandle context) {
   rings_[context] = nullptr;
 }
 
-void Patcher::add_context(ContextHandle context, int device) {
+void Patcher::add_context(ContextHandle context) {
   note_context_starting(context);
   void* ring = nullptr;
   void* sightings = nullptr;
@@ -54,7 +61,7 @@ void Patcher::add_context(ContextHandle context, int device) {
   api_.check(api_.sanitizerStreamSynchronize(stream), action);
 
   const std::string patch =
-      compile_patch(architecture_of(device), address_of(ring), address_of(sightings));
+      compile_patch(architecture_of(context), address_of(ring), address_of(sightings));
   {
     const std::lock_guard lock(patching_);
     api_.check(api_.sanitizerAddPatches(patch.data(), context), "Loading the watch's checks");

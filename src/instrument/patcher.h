@@ -20,7 +20,7 @@ class Patcher {
   Patcher(const sanitizer::Api& api, Watch& watch, DeviceCode& code);
 
   void note_context_starting(ContextHandle context);
-  void add_context(ContextHandle context, int device);
+  void add_context(ContextHandle context);
   void remove_context(ContextHandle context);
   /// Null for a context that has none.
   const HitRing* ring_of(ContextHandle context);

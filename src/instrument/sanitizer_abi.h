@@ -54,8 +54,7 @@ struct CallData {
 };
 
 struct ContextData {
-  ContextHandle context;
-  int device;
+  ContextHandle context;  // Releases differ from here on.
 };
 
 struct ModuleData {
@@ -122,18 +121,11 @@ struct GraphData {
   StreamHandle stream;
   Stream sanitizer_stream;
   Executable executable;
-  std::uint32_t is_upload;
 };
 
 /// The parameters of cuLaunchKernel and cuLaunchCooperativeKernel.
 struct LaunchParameters {
   KernelHandle function;
-  std::array<unsigned, 7> sizes;
-  StreamHandle stream;
-};
-
-/// What the first parameter of cuLaunchKernelEx points to.
-struct LaunchConfig {
   std::array<unsigned, 7> sizes;
   StreamHandle stream;
 };

@@ -71,6 +71,15 @@ struct AccessDescription {  // CUmemAccessDesc
   int flags = kAccessReadWrite;
 };
 
+struct LaunchConfig {  // CUlaunchConfig
+  std::array<unsigned, 3> grid{};
+  std::array<unsigned, 3> block{};
+  unsigned shared_bytes = 0;
+  StreamHandle stream = nullptr;
+  void* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
 struct EdgeData {  // CUgraphEdgeData
   std::array<std::uint8_t, 8> bytes{};
 };

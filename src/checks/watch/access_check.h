@@ -20,7 +20,7 @@ struct Quad {
   poison::Word words[kQuadWords];  // NOLINT(modernize-avoid-c-arrays)
 };
 
-/// At most 16 bytes, inside one Quad.
+/// It is aligned to its size.
 struct DeviceAccess {
   DeviceWord launch;
   DeviceWord pc;
@@ -28,12 +28,45 @@ struct DeviceAccess {
   unsigned bytes;
   bool reads;
   bool writes;
+  /// A write's new value. For a read, a bit for each byte that the kernel goes on to use. It may be
+  /// null.
+  const poison::Word* data;
 };
 
 template <typename Machine>
 class AccessCheck {
  public:
   /// The cheap test that nearly every access ends with.
+  static bool is_suspect(const DeviceAccess& access) {
+    bool suspect = may_meet_poison(access.address, access.bytes, access.reads);
+    if (access.writes && access.data != nullptr) {
+      for (unsigned index = 0; index < kQuadWords; ++index) {
+        if (access.bytes >= (index + 1) * poison::kWordBytes)
+          suspect |= poison::is_poison(access.data[index]);
+      }
+    }
+    return suspect;
+  }
+
+  static void examine(const DeviceAccess& access) {
+    for (unsigned done = 0; done < access.bytes; done += kQuadBytes) {
+      DeviceAccess part = access;
+      part.address += done;
+      part.bytes = access.bytes - done < kQuadBytes ? access.bytes - done : kQuadBytes;
+      examine_quad(part, access.writes || access.data == nullptr ? ~0U : *access.data >> done);
+    }
+    if (!access.writes || access.data == nullptr) return;
+    // Fresh poison that is written is a copy, or data that must not be taken for poison later.
+    for (unsigned index = 0; index < access.bytes / poison::kWordBytes; ++index) {
+      if (!poison::is_fresh(access.data[index])) continue;
+      log(access, access.data[index], Hit::kStore, access.address, access.address + access.bytes);
+    }
+  }
+
+ private:
+  static constexpr unsigned kProbes = 8;
+  static constexpr unsigned kSmallestPage = 4096;
+
   static bool may_meet_poison(DeviceWord address, unsigned bytes, bool reads) {
     const Quad quad = Machine::peek(quad_of(address));
     // Every first write meets fresh poison, so for a write the test leaves it out.
@@ -46,8 +79,7 @@ class AccessCheck {
     return found;
   }
 
-  /// `used` has a bit for each of the access's bytes that the kernel goes on to use.
-  static void examine(const DeviceAccess& access, unsigned used) {
+  static void examine_quad(const DeviceAccess& access, unsigned used) {
     const DeviceWord start = quad_of(access.address);
     const Quad quad = Machine::load(start);
     const auto offset = static_cast<unsigned>(access.address - start);
@@ -90,15 +122,6 @@ class AccessCheck {
     log(access, found, flags, start + first,
         start + (end < offset + access.bytes ? end : offset + access.bytes));
   }
-
-  /// For a write of fresh poison. It is a copy, or data that must not be taken for poison later.
-  static void note_store(const DeviceAccess& access, poison::Word word) {
-    log(access, word, Hit::kStore, access.address, access.address + access.bytes);
-  }
-
- private:
-  static constexpr unsigned kProbes = 8;
-  static constexpr unsigned kSmallestPage = 4096;
 
   static DeviceWord quad_of(DeviceWord address) { return address / kQuadBytes * kQuadBytes; }
 

@@ -12,10 +12,14 @@ constexpr std::size_t kMostOutsideCopies = 64;
 
 bool has(const Hit& hit, Hit::Flag flag) { return (hit.flags & flag) != 0; }
 
+bool is_inside(Range inner, Range outer) {
+  return outer.contains(inner.address) && inner.end() <= outer.end();
+}
+
 void note_overwrite(WatchedBlock& block, Range range, Moment now) {
   std::vector<WatchedBlock::Overwrite>& list = block.overwrites;
   for (WatchedBlock::Overwrite& known : list) {
-    if (known.range.contains(range.address) && range.end() <= known.range.end()) return;
+    if (is_inside(range, known.range)) return;
     if (known.at == now && known.range.end() == range.address) {
       known.range.bytes += range.bytes;
       return;
@@ -59,9 +63,9 @@ void Judge::note_free(Address address, const Site* freed_at) {
 }
 
 void Judge::note_copy(Range to, Address from, bool is_dense, Moment now) {
+  Inheritance carried = poison_in({from, to.bytes});
   WatchedBlock* target = blocks_.at(to.address);
   if (target != nullptr && is_dense) note_overwrite(*target, to, now);
-  Inheritance carried = poison_at(from);
   for (auto& [word, origin] : carried) {
     origin.shift += from - to.address;
     if (target != nullptr) target->inherited[word] = origin;
@@ -73,14 +77,15 @@ void Judge::note_copy(Range to, Address from, bool is_dense, Moment now) {
   if (outside_copies_.size() > kMostOutsideCopies) outside_copies_.pop_back();
 }
 
-Inheritance Judge::poison_at(Address address) {
-  if (const WatchedBlock* block = blocks_.at(address)) {
+Inheritance Judge::poison_in(Range range) {
+  if (const WatchedBlock* block = blocks_.at(range.address)) {
     Inheritance words = block->inherited;
-    words[block->words.fresh] = block->self;
+    const auto covers = [&](const auto& overwrite) { return is_inside(range, overwrite.range); };
+    if (std::ranges::none_of(block->overwrites, covers)) words[block->words.fresh] = block->self;
     return words;
   }
-  for (const auto& [range, words] : outside_copies_) {
-    if (range.contains(address)) return words;
+  for (const auto& [copy, words] : outside_copies_) {
+    if (copy.contains(range.address)) return words;
   }
   return {};
 }

@@ -62,8 +62,8 @@ class Judge {
     bool has_been_read = false;
   };
 
-  /// What the memory at `address` may hold.
-  Inheritance poison_at(Address address);
+  /// What `range` may hold.
+  Inheritance poison_in(Range range);
   void note_store(const Hit& hit);
   std::optional<Fault> judge_forbidden(const Hit& hit, Moment launch);
   std::optional<Fault> judge_fresh(const Hit& hit, Moment launch);

@@ -1,24 +1,14 @@
 // A launch as the driver's calls give it: its kernel, its stream and its parameters.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "platform/driver.h"
+#include "platform/cuda_abi.h"
 
 namespace strata::detail::cuda_abi {
-
-struct LaunchConfig {  // CUlaunchConfig
-  std::array<unsigned, 3> grid{};
-  std::array<unsigned, 3> block{};
-  unsigned shared_bytes = 0;
-  StreamHandle stream = nullptr;
-  void* attributes = nullptr;
-  unsigned attribute_count = 0;
-};
 
 // The keys in a launch's `extra`. Each has its value after it, and a null key ends the list.
 inline constexpr Address kParameterBuffer = 1;
