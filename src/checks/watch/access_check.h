@@ -114,7 +114,8 @@ class AccessCheck {
     }
     if (found == 0) return;
     bool fills_quad = true;
-    for (const poison::Word word : quad.words) fills_quad &= word == found;
+    for (const poison::Word word : quad.words)
+      fills_quad &= word == found || poison::is_red_zone(word);
     if (fills_quad || (access.bytes > poison::kWordBytes && (flags & Hit::kPartial) == 0)) {
       flags |= Hit::kRun;
     }

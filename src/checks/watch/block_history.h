@@ -42,6 +42,7 @@ struct WatchedBlock {
   BlockPatterns words{};
   const Site* freed_at = nullptr;
   Moment born = 0;
+  Moment freed = UINT32_MAX;
   Moment replaced = UINT32_MAX;
   std::vector<Overwrite> overwrites{};  ///< By the latest few copies.
   Inheritance inherited{};

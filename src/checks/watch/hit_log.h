@@ -16,7 +16,7 @@ struct Hit {
     kStore = 2,       ///< No fault: `word` is the value that is being written.
     kPartial = 4,     ///< The same access also read words that are no poison.
     kRun = 8,         ///< The word repeats beside itself more than chance explains.
-    kFillsQuad = 16,  ///< It fills the aligned 16 bytes around the access.
+    kFillsQuad = 16,  ///< It fills the aligned 16 bytes around it, up to any red zone.
   };
 
   DeviceWord number;  ///< From 1. It is written last, and so marks the record as whole.

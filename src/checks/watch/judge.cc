@@ -58,8 +58,11 @@ void Judge::add_part(WatchedBlock part) {
   blocks_.add_part(std::move(part));
 }
 
-void Judge::note_free(Address address, const Site* freed_at) {
-  if (WatchedBlock* block = blocks_.at(address)) block->freed_at = freed_at;
+void Judge::note_free(Address address, const Site* freed_at, Moment now) {
+  if (WatchedBlock* block = blocks_.at(address)) {
+    block->freed_at = freed_at;
+    block->freed = now;
+  }
 }
 
 void Judge::note_copy(Range to, Address from, bool is_dense, Moment now) {
@@ -127,9 +130,11 @@ std::optional<Fault> Judge::judge_forbidden(const Hit& hit, Moment launch) {
   const WatchedBlock* block = blocks_.seen_by(launch, hit.address, [&](const WatchedBlock& known) {
     const Range bytes = known.self.range;
     const Range words{bytes.address, round_up(bytes.bytes, poison::kWordBytes)};
-    return in_zone ? known.words.red_zone == hit.word && !bytes.contains(hit.address)
-                   : known.words.freed == hit.word && known.freed_at != nullptr &&
-                         words.contains(hit.address);
+    if (known.born >= launch) return false;
+    if (in_zone) return known.words.red_zone == hit.word && !bytes.contains(hit.address);
+    // A launch that came before the free may have run in time, and met data.
+    return known.words.freed == hit.word && known.freed_at != nullptr &&
+           words.contains(hit.address) && (known.freed < launch || has(hit, Hit::kRun));
   });
   if (block == nullptr) return std::nullopt;
   using enum Fault::Kind;

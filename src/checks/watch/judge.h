@@ -33,7 +33,7 @@ class Judge {
   /// `host_can_copy` is for memory whose copies by the host go unseen.
   void add_block(WatchedBlock block, bool host_can_copy);
   void add_part(WatchedBlock part);
-  void note_free(Address address, const Site* freed_at);
+  void note_free(Address address, const Site* freed_at, Moment now);
   void forget(Range range, Moment now) { blocks_.forget(range, now); }
   /// `is_dense` is false for a copy with a pitch, which leaves gaps in `to`.
   void note_copy(Range to, Address from, bool is_dense, Moment now);

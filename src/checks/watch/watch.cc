@@ -20,6 +20,7 @@ WatchedBlock Watch::record_of(TrackedBlock& block) {
 
 void Watch::admit(TrackedBlock& block) {
   const std::lock_guard lock(mutex_);
+  judge_new_hits();  // Any that come later were made after the memory was reused.
   if (block.in_graph) {
     judge_.forget(block.whole, now_);
     judge_.add_part(record_of(block));
@@ -35,7 +36,7 @@ void Watch::admit_part(TrackedBlock& part) {
 
 void Watch::note_free(const TrackedBlock& block) {
   const std::lock_guard lock(mutex_);
-  if (!block.in_graph) judge_.note_free(block.range.address, block.freed_at);
+  if (!block.in_graph) judge_.note_free(block.range.address, block.freed_at, now_);
 }
 
 void Watch::forget(Range range) {

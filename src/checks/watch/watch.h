@@ -83,6 +83,7 @@ class Watch {
   };
 
   WatchedBlock record_of(TrackedBlock& block);
+  void judge_new_hits();  // Under mutex_.
   std::vector<Sighted> take_faults();
   bool is_harmless(const Fault& fault, const Launch& launch, const KernelAccess& access);
   void report(const Sighted& sighted);
@@ -105,6 +106,7 @@ class Watch {
   std::vector<Line> lines_{1};
   std::map<std::tuple<std::string, const Site*, const Site*, const Site*>, unsigned> line_numbers_;
   std::vector<Sighted> undecided_;
+  std::vector<Sighted> unreported_;
   Moment now_ = 0;
   WatchCoverage coverage_;
 };

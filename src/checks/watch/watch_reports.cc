@@ -96,20 +96,23 @@ WatchedRead record_for(const Fault& fault, const Finding& finding, const KernelA
 
 }  // namespace
 
-std::vector<Watch::Sighted> Watch::take_faults() {
-  const std::lock_guard lock(mutex_);
-  std::vector<Sighted> faults;
+void Watch::judge_new_hits() {
   for (HitReader& reader : readers_) {
     std::vector<Hit> hits;
     coverage_.lost_hits += reader.take(hits);
     for (const Hit& hit : hits) {
       std::optional<Fault> fault = judge_.judge(hit);
       if (!fault) continue;
-      auto& list = Judge::may_be_padding(*fault) ? undecided_ : faults;
+      auto& list = Judge::may_be_padding(*fault) ? undecided_ : unreported_;
       list.push_back({std::move(*fault), reader.ring()});
     }
   }
-  return faults;
+}
+
+std::vector<Watch::Sighted> Watch::take_faults() {
+  const std::lock_guard lock(mutex_);
+  judge_new_hits();
+  return std::exchange(unreported_, {});
 }
 
 void Watch::poll() {
