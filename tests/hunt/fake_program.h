@@ -54,8 +54,11 @@ class FakeProgram final : public Subject {
   Run run(const FillPlan& plan) override {
     Run run{outcome_of(plan), {}};
     for (std::size_t site = 0; site < sites_; ++site) {
-      run.sites.push_back(
-          {.id = id_of(site), .allocations = allocations, .chosen_bytes = kBlockBytes});
+      run.sites.push_back({.id = id_of(site),
+                           .allocations = allocations,
+                           .least_bytes = kBlockBytes,
+                           .most_bytes = kBlockBytes,
+                           .chosen_bytes = kBlockBytes});
     }
     if (plan.probe.lists) run.launches = launches;
     return run;

@@ -1,5 +1,6 @@
 """`strata hunt` from the outside, on a program that runs against the stand-in driver."""
 
+import json
 import os
 import select
 import signal
@@ -61,7 +62,9 @@ class HuntTest(unittest.TestCase):
         self.assertEqual(finding["reader"]["kernel"], "add_up")
         self.assertEqual(named_line(finding["reader"]["launch"]), line_of("reader"))
         text = run(STRATA, "hunt", PROGRAM, "kernels").stdout
-        self.assertRegex(text, r"read by +kernel add_up\n +launched +at .*{}:{}".format(*line_of("reader")))
+        self.assertRegex(
+            text, r"read by +kernel add_up\n +launched +at .*{}:{}".format(*line_of("reader"))
+        )
 
     def test_no_kernel_is_named_if_the_host_reads(self) -> None:
         (finding,) = hunt(PROGRAM, "kernels", "host", status=1)["findings"]
@@ -72,11 +75,45 @@ class HuntTest(unittest.TestCase):
         self.assertFalse(report["watched"])
         self.assertIn("the watch is turned off", report["method"])
         program = BUILD / "examples/gallery/uninitialized_sim"
-        unset = run("env", "-u", "STRATA_WATCH", STRATA, "hunt", "--backend=sim", program, "--fixed")
+        unset = run(
+            "env", "-u", "STRATA_WATCH", STRATA, "hunt", "--backend=sim", program, "--fixed"
+        )
         self.assertRegex(unset.stdout, "no watched run: .*simulator")
         demanded = run(STRATA, "hunt", "--backend=sim", "--watch", program)
         self.assertEqual((demanded.returncode, demanded.stdout), (2, ""))
         self.assertIn("simulator", demanded.stderr)
+
+    def test_one_run_is_watched_with_no_fill_and_its_read_is_confirmed(self) -> None:
+        site = int(hunt(PROGRAM, "pinned", status=1)["findings"][0]["site"], 16)
+        for name in ("libsanitizer-public.so", "libnvrtc.so.13", "nvdisasm"):
+            (self.folder / name).touch()
+        # The stand-in driver cannot be watched, so this leaves the records that a watch would.
+        script = f"""echo $STRATA_WATCH $STRATA_ALLOC_FILL_VALUE $STRATA_ALLOC_FILL_MIN_BYTES >>log
+            if [ $STRATA_WATCH = true ]; then
+              cd "$STRATA_REPORT_DIR"
+              echo '{site} 1 256 8 19 elf:scale.cu:0xc:_Z5scalePf' >1.reads
+              printf '"%s" "" 1 0 0 1 0 0 0 0 0 0 0 0 0 0 4 0 0 0 "" 0 0 0\\n' \\
+                'uninitialized read' 'use after free' >1.findings
+              kill -SEGV $$
+            fi
+            exec "$0" pinned"""
+        result = run(
+            *("env", f"STRATA_WATCH_PATH={self.folder}", STRATA, "hunt", "--json", "--watch"),
+            *("--alloc_fill_min_bytes=1", "--ignore=^work", "sh", "-c", script, PROGRAM),
+            cwd=self.folder,
+        )
+        report = json.loads(result.stdout)
+        (finding,) = report["findings"]
+        self.assertEqual(
+            (named_line(finding), span(finding["bytes"])), (line_of("pinned"), (8, 19))
+        )
+        self.assertEqual((finding["found_by"], finding["reader"]["kernel"]), ("watch", "scale"))
+        self.assertNotIn("--watch", finding["reproduce"])
+        runs = (self.folder / "log").read_text().splitlines()
+        self.assertEqual((len(runs), report["runs"]), (8, 8))
+        self.assertEqual([line for line in runs if not line.startswith("false ")], ["true -1"])
+        (note,) = report["notes"]
+        self.assertIn("other findings too (use after free)", note)
 
     def test_it_cannot_tell_if_a_file_is_all_noise_or_every_run_fails(self) -> None:
         report = hunt("--compare=x.txt", PROGRAM, "estimate=x.txt", status=2, cwd=self.folder)

@@ -46,7 +46,7 @@ std::string bytes_text(const Finding& finding, Interval bytes) {
   if (finding.allocations && finding.allocations->first != finding.allocations->last) {
     text += ", in " + with_numbers("allocation", finding.examined);
   }
-  return text;
+  return finding.bytes_are_watched ? text + ", by the watch's account" : text;
 }
 
 std::string runs_text(const Finding& finding) {

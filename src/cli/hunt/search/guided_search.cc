@@ -20,7 +20,7 @@ constexpr std::size_t kEarlierControls = 2;
 std::optional<Difference> effect_of(Trials& trials, std::uint8_t poison,
                                     const std::vector<SiteRule>& rules,
                                     const std::string& purpose) {
-  const std::optional<Difference> seen = trials.ask(poison, rules, purpose).difference;
+  std::optional<Difference> seen = trials.ask(poison, rules, purpose).difference;
   if (!seen || seen->evidence != Evidence::kValue || bears_poisons_mark(*seen)) return seen;
   trials.repeat_baseline_once();
   return trials.ask(poison, rules, purpose).difference;
@@ -137,10 +137,11 @@ class GuidedSearch {
     for (const WatchedRead& read : watched.reads) {
       const auto site = std::ranges::find(trials.sites(), read.site, &SiteRecord::id);
       // The watch's poison may have sent the program where no other run goes.
-      const bool is_reached = site != trials.sites().end() &&
-                              Interval{1, site->allocations}.contains(read.allocation) &&
-                              read.bytes.first <= read.bytes.last &&
-                              read.bytes.last < read.block_bytes;
+      const bool is_reached =
+          site != trials.sites().end() &&
+          Interval{1, site->allocations}.contains(read.allocation) &&
+          Interval{site->least_bytes, site->most_bytes}.contains(read.block_bytes) &&
+          read.bytes.first <= read.bytes.last && read.bytes.last < read.block_bytes;
       if (is_reached && !result.blames(read.site)) suspects_.push_back({*site, read});
     }
   }

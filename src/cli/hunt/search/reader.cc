@@ -7,7 +7,9 @@
 namespace strata::detail::hunting {
 
 Reader reader_of(const WatchedRead& read) {
-  return {Reader::Kind::kKernel, read.kernel, read.file, read.line, read.launched_at};
+  // The watch gives no kernel for a block that reached the host with none of it written.
+  return {read.kernel.empty() ? Reader::Kind::kCopy : Reader::Kind::kKernel, read.kernel, read.file,
+          read.line, read.launched_at};
 }
 
 Reader reader_of(const SuspectLaunch& launch) {
