@@ -48,6 +48,7 @@ cli_library = static_library(
     'hunt/program/captured_run.cc',
     'hunt/program/injected_program.cc',
     'hunt/program/input_replay.cc',
+    'hunt/program/same_site.cc',
     'hunt/program/watched_file.cc',
     'hunt/report/hunt_report.cc',
     'hunt/report/text_report.cc',

@@ -14,10 +14,10 @@ namespace strata::detail {
 namespace {
 
 constexpr auto kLibraryFunctions = std::to_array<std::string_view>(
-    {"std::",      "__",       "_start",        "thrust::", "cub::",    "cuda::",
-     "rmm::",      "c10::",    "at::",          "torch::",  "strata::", "libcu",
-     "cudaMalloc", "cudaFree", "cudaHostAlloc", "cuMem",    "cublas",   "cufft",
-     "cudnn",      "cusolver", "cusparse",      "curand",   "nccl"});
+    {"std::",      "__",         "_start",   "thrust::",      "cub::",    "cuda::",
+     "rmm::",      "c10::",      "at::",     "torch::",       "strata::", "libcu",
+     "cudaMalloc", "cudaMemcpy", "cudaFree", "cudaHostAlloc", "cuMem",    "cublas",
+     "cufft",      "cudnn",      "cusolver", "cusparse",      "curand",   "nccl"});
 constexpr auto kLibraryModules =
     std::to_array<std::string_view>({"libc.so", "libc-", "libstdc++", "libpthread", "ld-linux",
                                      "libcudart", "libsanitizer", "librmm", "libpython"});

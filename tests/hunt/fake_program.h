@@ -69,7 +69,7 @@ class FakeProgram final : public Subject {
   }
 
   /// The watch's poison is a NaN too.
-  WatchedRun watch() override {
+  WatchedRun watch(const std::vector<SiteRecord>& /*sites*/) override {
     Outcome outcome = outcome_of({0, 0xff, {SiteRule{}}});
     if (watched_ending) outcome.ending = *watched_ending;
     return {outcome, reads.value(), {.watched_launches = 1}};

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "cli/hunt/program/injected_program.h"
+#include "cli/hunt/program/same_site.h"
 #include "cli/hunt/report/hunt_report.h"
 #include "cli/json.h"
 #include "hunt/fake_program.h"
@@ -220,6 +221,25 @@ TEST(GuidedHunt, NoiseThatAlternatesOrSetsInLateIsNotBlamed) {
           << odd << turn;
     }
   }
+}
+
+/// Calls from 100 up have lines, and so are the program's own.
+SourceStack stack_of(std::initializer_list<std::uint64_t> calls) {
+  SourceStack stack;
+  for (const std::uint64_t call : calls) {
+    stack.frames.push_back({.line = call < 100 ? 0 : call, .module = "app", .module_offset = call});
+  }
+  return stack;
+}
+
+TEST(GuidedHunt, AWatchedSiteIsMatchedWhateverItsRuntimesFrames) {
+  const std::vector known{stack_of({1, 2, 101, 110, 9}), stack_of({1, 2, 102, 110, 9}),
+                          stack_of({1, 2, 3, 103, 9}), stack_of({1, 2, 4, 103, 9})};
+  EXPECT_EQ(same_stack(stack_of({1, 5, 6, 102, 110, 9}), known), 1);
+  EXPECT_EQ(same_stack(stack_of({1, 5, 6, 101, 110}), known), 0);
+  EXPECT_EQ(same_stack(stack_of({5, 4, 103, 9}), known), 3);
+  EXPECT_EQ(same_stack(stack_of({5, 103, 9}), known), std::nullopt);
+  EXPECT_EQ(same_stack(stack_of({1, 2, 104, 110, 9}), std::span(known).first(1)), std::nullopt);
 }
 
 TEST(GuidedHunt, TheReportNamesTheKernelAndTheWayThatWasTaken) {

@@ -84,18 +84,25 @@ class HuntTest(unittest.TestCase):
         self.assertIn("simulator", demanded.stderr)
 
     def test_one_run_is_watched_with_no_fill_and_its_read_is_confirmed(self) -> None:
-        site = int(hunt(PROGRAM, "pinned", status=1)["findings"][0]["site"], 16)
         for name in ("libsanitizer-public.so", "libnvrtc.so.13", "nvdisasm"):
             (self.folder / name).touch()
-        # The stand-in driver cannot be watched, so this leaves the records that a watch would.
-        script = f"""echo $STRATA_WATCH $STRATA_ALLOC_FILL_VALUE $STRATA_ALLOC_FILL_MIN_BYTES >>log
-            if [ $STRATA_WATCH = true ]; then
-              cd "$STRATA_REPORT_DIR"
-              echo '{site} 1 256 8 19 elf:scale.cu:0xc:_Z5scalePf' >1.reads
-              printf '"%s" "" 1 0 0 1 0 0 0 0 0 0 0 0 0 0 4 0 0 0 "" 0 0 0\\n' \\
-                'uninitialized read' 'use after free' >1.findings
-              kill -SEGV $$
-            fi
+        # The stand-in driver cannot be watched, so these are the records that a watch would leave.
+        # As on a GPU, the site has another id there, since the runtime's own frame differs.
+        frames = ['"cudaHostAlloc" "" 0 "program" 64 0 0'] + [
+            '"" "{}" {} "{module}" {module_offset} 0 0'.format(f["file"] or "", f["line"] or 0, **f)
+            for f in hunt(PROGRAM, "pinned", status=1)["findings"][0]["stack"]
+        ]
+        access = "0 0 0 0 0 0 0 0 0 0 4 0"
+        stack = f"{len(frames)} {' '.join(frames)} 1"
+        (self.folder / "1.findings").write_text(
+            "".join(
+                f'"{kind}" "" 1 0 1 77 1 {access} 0 0 "" 0 1 {stack} 0\n'
+                for kind in ("uninitialized read", "use after free")
+            )
+        )
+        (self.folder / "1.reads").write_text("77 1 256 8 19 elf:scale.cu:0xc:_Z5scalePf\n")
+        script = """echo $STRATA_WATCH $STRATA_ALLOC_FILL_VALUE $STRATA_ALLOC_FILL_MIN_BYTES >>log
+            if [ $STRATA_WATCH = true ]; then cp 1.* "$STRATA_REPORT_DIR"; kill -SEGV $$; fi
             exec "$0" pinned"""
         result = run(
             *("env", f"STRATA_WATCH_PATH={self.folder}", STRATA, "hunt", "--json", "--watch"),

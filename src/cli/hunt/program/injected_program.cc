@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "checks/findings.h"
+#include "cli/hunt/program/same_site.h"
 #include "cli/hunt/program/watched_file.h"
 #include "cli/run/injected_environment.h"
 #include "cli/run/job.h"
@@ -66,7 +67,7 @@ std::optional<std::string> InjectedProgram::why_not_watched() const {
   return settings_.why_not_watched;
 }
 
-WatchedRun InjectedProgram::watch() {
+WatchedRun InjectedProgram::watch(const std::vector<SiteRecord>& sites) {
   const TemporaryFolder folder("strata-run-");
   std::vector<std::string> variables = settings_.allocator_variables;
   std::erase_if(variables, [](const std::string& variable) {
@@ -76,13 +77,15 @@ WatchedRun InjectedProgram::watch() {
   variables.insert(variables.end(), {"STRATA_WATCH=true", "STRATA_ALLOC_FILL_VALUE=-1",
                                      "STRATA_ALLOC_FILL_BASELINE=-1"});
   Outcome outcome = run_with(std::move(variables), folder.path(), true);
-  for (const FindingReport& finding : read_findings(folder.path())) {
+  const std::vector<FindingReport> findings = read_findings(folder.path());
+  for (const FindingReport& finding : findings) {
     if (finding.access && !finding.suppressed_by && finding.kind != "uninitialized read") {
       watch_findings_.insert(finding.kind);
     }
   }
-  return {std::move(outcome), read_watched_reads(folder.path()),
-          read_watch_coverage(folder.path())};
+  std::vector<WatchedRead> reads = read_watched_reads(folder.path());
+  match_sites(reads, findings, sites);
+  return {std::move(outcome), std::move(reads), read_watch_coverage(folder.path())};
 }
 
 Outcome InjectedProgram::run_with(std::vector<std::string> variables, const std::string& folder,

@@ -29,7 +29,7 @@ class InjectedProgram final : public Subject {
 
   Run run(const FillPlan& plan) override;
   [[nodiscard]] std::optional<std::string> why_not_watched() const override;
-  WatchedRun watch() override;
+  WatchedRun watch(const std::vector<SiteRecord>& sites) override;
 
   /// A line on what the injection changed for the frameworks that the runs loaded, or "".
   [[nodiscard]] std::string notice() const;

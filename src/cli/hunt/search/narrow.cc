@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cli/hunt/search/bisect.h"
+#include "cli/hunt/search/proof.h"
 #include "cli/hunt/search/site_rules.h"
 
 namespace strata::detail::hunting {
@@ -167,7 +168,10 @@ class Narrower {
   bool reproduces(const Question& question) {
     std::optional<Difference> seen = ask(question).difference;
     for (int repeat = 1; seen && shows(seen, finding_.difference.evidence); ++repeat) {
-      if (seen->evidence != Evidence::kValue || repeatable_.contains(seen->where)) return true;
+      if (seen->evidence != Evidence::kValue || repeatable_.contains(seen->where) ||
+          bears_poisons_mark(*seen)) {
+        return true;
+      }
       const std::string earlier = seen->after;
       trials_.forget(finding_.poison, question.rules, question.probe);
       seen = ask(question).difference;

@@ -18,7 +18,7 @@ std::string method_with(const WatchedRun& watched) {
   std::string text = "A watched run saw ";
   if (!watched.reads.empty()) {
     text += "uninitialized reads from " + counted(watched.reads.size(), "site") +
-            ", which were tried before all others.";
+            ", and the search started there.";
   } else {
     text += coverage.watched_launches == 0 ? "no kernel" : "no uninitialized read";
     text += ", so all sites were searched.";

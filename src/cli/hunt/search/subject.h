@@ -65,8 +65,8 @@ class Subject {
 
   /// Nothing if watch() may be called.
   [[nodiscard]] virtual std::optional<std::string> why_not_watched() const = 0;
-  /// May throw HuntStopped.
-  virtual WatchedRun watch() = 0;
+  /// Its reads have the ids of the baseline's `sites`. May throw HuntStopped.
+  virtual WatchedRun watch(const std::vector<SiteRecord>& sites) = 0;
 };
 
 /// "0xff".

@@ -89,7 +89,7 @@ void Trials::repeat_baseline_once() {
 
 WatchedRun Trials::watch() {
   count_run("watched");
-  WatchedRun watched = subject_.watch();
+  WatchedRun watched = subject_.watch(sites_);
   settings_.on_result(counted(watched.reads.size(), "site") + " read before being written");
   if (!is_worth_keeping(watched.outcome)) watched.outcome.outputs.clear();
   return watched;
