@@ -1,10 +1,14 @@
 // What counts as a difference between two runs, and what is learned as noise.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
+#include <random>
 
 #include "cli/hunt/compare/baseline.h"
+#include "cli/hunt/compare/line_index.h"
 #include "support/messages.h"
 
 namespace strata::detail::hunting {
@@ -98,7 +102,7 @@ std::vector<std::string> varying(const std::string& form) {
 }
 
 TEST(HuntCompare, HeadersAndRowNumbersDoNotRedeemAnOutputOfNoise) {
-  for (const char* form : {"@\n", "price\n@\n", "solver 1.0\n2 rows\n@ @\n@ @\n",
+  for (const char* form : {"@\n", "\xEF\xBB\xBF@\n", "price\n@\n", "solver 1.0\n2 rows\n@ @\n@ @\n",
                            "x1,ok\r\n@,@\r\n", "# 100 paths\nprice @\n", "step,loss\n1,@\n2,@\n",
                            "t=0.1 u=@\nt=0.2 u=@\nt=0.3 u=@\n", "Timings\ncopy 3 ms\npid 7\n"}) {
     EXPECT_TRUE(is_all_noise(varying(form))) << form;
@@ -202,6 +206,46 @@ TEST(HuntCompare, OrderMattersUntilItHasVaried) {
   const Baseline baseline = learned_from({first, swapped});
   EXPECT_EQ(change(baseline, "done\n" + std::string("rank 1 sum 7\nrank 0 sum 5\n")), "same");
   EXPECT_EQ(change(baseline, "rank 1 sum 8\nrank 0 sum 5\ndone\n"), "rank 1 sum 7 -> rank 1 sum 8");
+}
+
+TEST(HuntCompare, LinesFindTheirPartnersAcrossBatches) {
+  std::vector<std::size_t> rows(3 * kBatchLines);
+  std::iota(rows.begin(), rows.end(), 0);
+  const auto shuffled = [&](unsigned seed) {
+    std::shuffle(rows.begin(), rows.end(), std::mt19937(seed));
+    std::string text;
+    for (const std::size_t row : rows) {
+      text += (row % 2 == 0 ? "even " : "odd ") + std::to_string(row) + " is 5\n";
+    }
+    return text;
+  };
+  const Baseline baseline = learned_from({shuffled(1), shuffled(2)});
+  EXPECT_EQ(baseline.coverage().noisy, Names{"out, the order of its lines"});
+  std::string text = shuffled(3);
+  const std::size_t line = std::ranges::find(rows, 70001) - rows.begin() + 1;
+  text.replace(text.find("odd 70001 is 5"), 14, "odd 70001 is 6");
+  const auto difference = baseline.compare(printing(text));
+  ASSERT_TRUE(difference);
+  EXPECT_EQ(difference->where, "out, line " + std::to_string(line));
+  EXPECT_EQ(difference->before, "odd 70001 is 5");
+}
+
+TEST(HuntCompare, LongLinesThatDifferOnlyAtTheEndMayComeInAnyOrder) {
+  std::string zeros;
+  for (int i = 0; i < 7000; ++i) zeros += "0.00000000 ";
+  const auto ending_in = [&](std::string_view digits) {
+    std::string text;
+    for (const char digit : digits) text += zeros + digit + '\n';
+    return text;
+  };
+  const Baseline baseline = learned_from({ending_in("123"), ending_in("312")});
+  EXPECT_EQ(change(baseline, ending_in("231")), "same");
+  EXPECT_NE(change(baseline, ending_in("124")), "same");
+}
+
+TEST(HuntCompare, ALineThatOnlySomeRunsPrintIsListed) {
+  EXPECT_EQ(learned_from({"sum 5\n", "retry\nsum 5\n"}).coverage().noisy,
+            Names{"out, lines that only some runs have, such as: retry"});
 }
 
 TEST(HuntCompare, AProgressBarMayRedrawAnyNumberOfTimes) {

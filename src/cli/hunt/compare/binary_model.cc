@@ -21,11 +21,21 @@ double number_at(std::string_view bytes, std::size_t offset, std::size_t width) 
   if (offset + width > bytes.size()) return std::nan("");
   float narrow = 0;
   double wide = 0;
-  std::memcpy(width == sizeof(float) ? static_cast<void*>(&narrow) : &wide, &bytes[offset], width);
+  if (width == sizeof(float)) {
+    std::memcpy(&narrow, &bytes[offset], sizeof narrow);
+  } else {
+    std::memcpy(&wide, &bytes[offset], sizeof wide);
+  }
   // Small integers read as subnormal numbers, and must not pass for rounding.
   const int kind = width == sizeof(float) ? std::fpclassify(narrow) : std::fpclassify(wide);
   if (kind == FP_SUBNORMAL) return std::nan("");
   return width == sizeof(float) ? narrow : wide;
+}
+
+/// Of two outputs of one size. A whole word takes no call.
+bool same_word(std::string_view first, std::string_view second, std::size_t offset) {
+  if (offset + kWord > first.size()) return first.substr(offset) == second.substr(offset);
+  return std::memcmp(&first[offset], &second[offset], kWord) == 0;
 }
 
 std::string hex_at(std::string_view bytes, std::size_t offset) {
@@ -104,7 +114,7 @@ class BinaryModel final : public OutputModel {
     const Tolerance allowed{tolerance_.relative + rounding_.relative,
                             tolerance_.absolute + rounding_.absolute};
     for (; offset < content.size(); offset += kWord) {
-      if (content.substr(offset, kWord) == first.substr(offset, kWord)) continue;
+      if (same_word(first, content, offset)) continue;
       if (noisy_words_[offset / kWord]) continue;
       if (width_ == 0 ||
           !allowed.accepts(number_at(first, offset, width_), number_at(content, offset, width_))) {

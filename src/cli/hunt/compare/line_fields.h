@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace strata::detail::hunting {
 
@@ -15,24 +15,47 @@ struct Field {
   std::string_view text;
   double value = 0;
   Kind kind = Kind::kToken;
+  std::string_view label{};  ///< The line from the field before, up to this one.
+  std::string_view rest{};   ///< The line after it.
+
   /// Its unit or label makes it a duration, a throughput, a time of day or a process id.
-  bool is_incidental = false;
+  [[nodiscard]] bool is_incidental() const;
   /// Its label, such as "time", suits a result too. It is a timing only if it varies.
-  bool may_be_incidental = false;
+  [[nodiscard]] bool may_be_incidental() const;
+};
+
+/// Reads a line's fields one at a time, since a line may have millions.
+class FieldReader {
+ public:
+  /// `line` has no null character. The fields point into it.
+  explicit FieldReader(std::string_view line) : rest_(line) {}
+
+  std::optional<Field> next();
+
+  /// What follows the last field that was read.
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+
+ private:
+  std::string_view rest_;
+  bool follows_word_ = false;  ///< Then "-" is a hyphen and "." a separator.
 };
 
 /// Stands for a field in a line's shape.
 inline constexpr char kFieldMark = '\0';
 
-struct LineFields {
-  /// The line with a mark for each field and one space for each run of blanks. Lines that come from
-  /// one print statement have the same shape.
-  std::string shape;
-  std::vector<Field> fields;
-};
+/// The line with a mark for each field and one space for each run of blanks. Lines that come from
+/// one print statement have the same shape.
+std::string shape_of(std::string_view line);
 
-/// `line` has no null character. The fields point into it.
-LineFields split_fields(std::string_view line);
+/// A hash of a shape, which stands for it wherever there is one for each line.
+using ShapeId = std::uint64_t;
+
+ShapeId id_of_shape(std::string_view shape);
+
+/// id_of_shape(shape_of(line)), with no copy of the line.
+ShapeId shape_id_of(std::string_view line);
+
+constexpr bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 
 constexpr bool is_word_letter(char letter) {
   return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
@@ -40,7 +63,7 @@ constexpr bool is_word_letter(char letter) {
          static_cast<unsigned char>(letter) >= 0x80;
 }
 
-/// Whether one of the text's words, in any case, is among the space-separated `words`.
-bool has_any_word(std::string_view text, std::string_view words);
+/// Whether a word such as "passed" or "false" is in the text, in any case.
+bool has_verdict_word(std::string_view text);
 
 }  // namespace strata::detail::hunting

@@ -1,7 +1,6 @@
 #include "cli/hunt/compare/text_lines.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace strata::detail::hunting {
 
@@ -14,13 +13,21 @@ std::size_t count_words(std::string_view shape) {
 
 }  // namespace
 
-std::string Line::excerpt(std::size_t field) const {
+std::size_t line_number(std::string_view text, const char* place) {
+  return 1 + std::count(text.data(), place, '\n');
+}
+
+std::string excerpt(std::string_view line, const char* place) {
   constexpr std::size_t kWidth = 120;
-  if (text.size() <= kWidth) return std::string(text);
-  const std::size_t offset = field < fields.size() ? fields[field].text.data() - text.data() : 0;
+  if (line.size() <= kWidth) return std::string(line);
+  if (place == nullptr) {
+    const std::optional<Field> first = FieldReader(line).next();
+    place = first ? first->text.data() : line.data();
+  }
+  const std::size_t offset = place - line.data();
   const std::size_t start = offset > kWidth / 2 ? offset - kWidth / 2 : 0;
-  return (start > 0 ? "..." : "") + std::string(text.substr(start, kWidth)) +
-         (start + kWidth < text.size() ? "..." : "");
+  return (start > 0 ? "..." : "") + std::string(line.substr(start, kWidth)) +
+         (start + kWidth < line.size() ? "..." : "");
 }
 
 std::optional<Mask> Mask::between(std::string_view first, std::string_view second) {
@@ -40,51 +47,46 @@ std::optional<Mask> Mask::between(std::string_view first, std::string_view secon
     ++words;
   }
 
+  if (std::ranges::none_of(prefix, is_word_letter) &&
+      std::ranges::none_of(suffix, is_word_letter)) {
+    return std::nullopt;
+  }
   Mask mask{std::string(prefix), std::string(suffix), std::max<std::size_t>(words, 1)};
-  const std::string fixed = mask.shape();
-  if (std::none_of(fixed.begin(), fixed.end(), is_word_letter)) return std::nullopt;
+  mask.id = ~id_of_shape(mask.shape());  // A line may have a real "*" in that place.
   return mask;
 }
 
-bool Mask::fits(const std::string& other) const {
+bool Mask::fits(std::string_view other) const {
   const std::size_t ends = prefix.size() + suffix.size();
   if (other.size() < ends || !other.starts_with(prefix) || !other.ends_with(suffix)) return false;
-  const std::string_view middle =
-      std::string_view(other).substr(prefix.size(), other.size() - ends);
+  const std::string_view middle = other.substr(prefix.size(), other.size() - ends);
   const bool splits_a_word = !prefix.empty() && is_word_letter(prefix.back()) && !middle.empty() &&
                              is_word_letter(middle.front());
-  return !splits_a_word && count_words(middle) <= words && !spared.contains(other);
+  return !splits_a_word && count_words(middle) <= words;
 }
 
-bool Mask::apply(LineFields& line) const {
-  if (!fits(line.shape)) return false;
-  line.fields.erase(line.fields.begin() + std::count(prefix.begin(), prefix.end(), kFieldMark),
-                    line.fields.end() - std::count(suffix.begin(), suffix.end(), kFieldMark));
-  line.shape = shape();
-  return true;
+std::string Wording::shape(std::string_view line) const {
+  return mask != nullptr ? mask->shape() : shape_of(line);
 }
 
-LinesByShape group_lines(std::string_view text, const LineFilter& ignored,
-                         const std::vector<Mask>& masks) {
-  LinesByShape lines;
-  std::size_t number = 1;
-  while (!text.empty()) {
-    // A carriage return ends a line too, since progress bars redraw with it.
-    const auto* const end = std::find_if(text.begin(), text.end(), [](char letter) {
-      return letter == '\n' || letter == '\r' || letter == kFieldMark;
-    });
-    const std::string_view line(text.begin(), end);
-    LineFields split = ignored.matches(line) ? LineFields{} : split_fields(line);
-    if (!split.shape.empty()) {
-      for (const Mask& mask : masks) {
-        if (mask.apply(split)) break;
-      }
-      lines[split.shape].push_back({number, line, std::move(split.fields)});
+Columns::Columns(std::string_view line, const Wording& wording) : fields_(line) {
+  if (wording.mask == nullptr) return;
+  before_mask_ = std::ranges::count(wording.mask->prefix, kFieldMark);
+  for (FieldReader all(line); all.next();) ++masked_;
+  masked_ -= before_mask_ + std::ranges::count(wording.mask->suffix, kFieldMark);
+}
+
+std::optional<Wording> Wordings::of(std::string_view line) const {
+  if (std::ranges::all_of(line, is_blank) || ignored_.matches(line)) return std::nullopt;
+  if (masks_.empty()) return Wording{shape_id_of(line)};
+  const std::string shape = shape_of(line);
+  const ShapeId id = id_of_shape(shape);
+  for (const Mask& mask : masks_) {
+    if (mask.fits(shape) && !std::ranges::binary_search(*mask.spared, id)) {
+      return Wording{mask.id, &mask};
     }
-    if (end != text.end() && *end == '\n') ++number;
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
   }
-  return lines;
+  return Wording{id};
 }
 
 }  // namespace strata::detail::hunting

@@ -1,5 +1,6 @@
 #include "cli/hunt/program/captured_run.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kErrorTailBytes = 2000;
+constexpr std::size_t kChunkBytes = 65536;
+constexpr int kLargeBytes = 1 << 20;
 /// For output to follow the exit of the first process.
 constexpr Seconds kWaitForOutput{2};
 
@@ -62,9 +65,11 @@ class RunningProgram {
 };
 
 void read_some(Descriptor& source, std::string& text) {
-  std::array<char, 65536> chunk;
+  std::array<char, kChunkBytes> chunk;
   const ssize_t length = read(source.get(), chunk.data(), chunk.size());
   if (length > 0) {
+    // To grow is to hold two copies for a moment. Room that is never written takes no memory.
+    if (text.size() > kLargeBytes) text.reserve(kMaxOutputBytes + kChunkBytes);
     text.append(chunk.data(), length);
   } else if (length == 0 || errno != EINTR) {
     source = Descriptor();
@@ -134,6 +139,9 @@ void prepare_to_run_children() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) handle(signal, [](int) { interrupted = 1; });
   handle(SIGPIPE, [](int) {});
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, exit statuses are lost.
+
+  // Left to itself, glibc moves blocks of up to 32 MiB to its heap, and keeps them once freed.
+  mallopt(M_MMAP_THRESHOLD, kLargeBytes);
 
   rlimit core{};
   getrlimit(RLIMIT_CORE, &core);

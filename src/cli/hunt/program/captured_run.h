@@ -37,7 +37,8 @@ struct CapturedRun {
 CapturedRun run_captured(const RunRequest& request);
 
 /// Sets this process up for run_captured(): SIGINT, SIGTERM and SIGHUP end the run instead of this
-/// process, and the crashes that a fill provokes dump no core.
+/// process, the crashes that a fill provokes dump no core, and a large output's memory goes back to
+/// the system.
 void prepare_to_run_children();
 
 }  // namespace strata::detail::hunting

@@ -24,14 +24,14 @@ constexpr std::size_t kSeveralValues = 3;
 /// The values that differ between two lines, apart from timings. Nothing if their wording does.
 std::optional<std::vector<std::pair<double, double>>> changed_values(const std::string& before,
                                                                      const std::string& after) {
-  const LineFields first = split_fields(before);
-  const LineFields second = split_fields(after);
-  if (first.shape != second.shape) return std::nullopt;
+  if (shape_of(before) != shape_of(after)) return std::nullopt;
   std::vector<std::pair<double, double>> changed;
-  for (std::size_t i = 0; i < first.fields.size(); ++i) {
-    const Field& a = first.fields[i];
-    const Field& b = second.fields[i];
-    if (a.is_incidental || a.text == b.text) continue;
+  FieldReader firsts(before);
+  FieldReader seconds(after);
+  while (const std::optional<Field> first = firsts.next()) {
+    const Field& a = *first;
+    const Field b = seconds.next().value();
+    if (a.is_incidental() || a.text == b.text) continue;
     const bool are_numbers = a.kind != Field::Kind::kToken && b.kind != Field::Kind::kToken;
     changed.emplace_back(are_numbers ? a.value : 0, are_numbers ? b.value : 0);
   }
