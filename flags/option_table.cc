@@ -48,15 +48,16 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"red_zone_bytes",
      kAutoOr<&Options::red_zone_bytes, kSize<&Options::red_zone_bytes, 1, 0, kGiB>>, kAtStart,
      "Put at least this many spare bytes before and after each block, and report writes to them. "
-     "auto is 256 with check, and otherwise 0, which is off."},
+     "auto is 256 with check or watch, and otherwise 0, which is off."},
     {"quarantine_mb", kAutoOr<&Options::quarantine_mb, kSize<&Options::quarantine_mb, kMiB>>,
      kAtStart,
      "Fill freed blocks with 255, hold this much of them back from reuse, and report writes to "
-     "them. auto is 256 with check, and otherwise 0, which is off. To save time, auto reads only "
+     "them. auto is 256 with check or watch, and otherwise 0, which is off. To save time, auto "
+     "reads only "
      "parts of most large device blocks; a number reads every byte."},
     {"check_frees", kAutoOr<&Options::check_frees, kSwitch<&Options::check_frees>>, kAtStart,
      "Report a block that is freed twice or through the wrong call, and a free of a pointer that "
-     "is not the start of a block. auto follows check."},
+     "is not the start of a block. auto follows check and watch."},
     {"check_leaks", kAutoOr<&Options::check_leaks, kSwitch<&Options::check_leaks>>, kAtStart,
      "At exit, report the blocks that were never freed, grouped by call stack. auto follows check, "
      "but leaves out Python processes and the blocks of NVIDIA's and PyTorch's libraries."},

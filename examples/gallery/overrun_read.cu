@@ -1,7 +1,7 @@
 // The last thread of a stencil reads a neighbour that is not there. A read leaves no mark in a red
 // zone, but with a guard page the kernel faults.
 //
-//   strata run --guard_pages=1 -- build/examples/gallery/overrun_read
+//   strata run --watch -- build/examples/gallery/overrun_read    (or --guard_pages=1)
 #include "gallery.h"
 
 constexpr int kPoints = 4096;

@@ -14,10 +14,10 @@ namespace strata::detail {
 namespace {
 
 constexpr auto kLibraryFunctions = std::to_array<std::string_view>(
-    {"std::",      "__",         "_start",   "thrust::",      "cub::",    "cuda::",
-     "rmm::",      "c10::",      "at::",     "torch::",       "strata::", "libcu",
-     "cudaMalloc", "cudaMemcpy", "cudaFree", "cudaHostAlloc", "cuMem",    "cublas",
-     "cufft",      "cudnn",      "cusolver", "cusparse",      "curand",   "nccl"});
+    {"std::",      "__",      "_start",   "thrust::",      "cub::",    "cuda::",
+     "rmm::",      "c10::",   "at::",     "torch::",       "strata::", "libcu",
+     "cudaMalloc", "cudaMem", "cudaFree", "cudaHostAlloc", "cuMem",    "cublas",
+     "cufft",      "cudnn",   "cusolver", "cusparse",      "curand",   "nccl"});
 constexpr auto kLibraryModules =
     std::to_array<std::string_view>({"libc.so", "libc-", "libstdc++", "libpthread", "ld-linux",
                                      "libcudart", "libsanitizer", "librmm", "libpython"});
@@ -27,8 +27,9 @@ constexpr auto kModulesWithCaches = std::to_array<std::string_view>(
 constexpr auto kLibraryFolders = std::to_array<std::string_view>(
     {"/usr/include/", "/include/c++/", "-linux/include/", "/include/cccl/", "/include/thrust/",
      "/include/cub/", "/include/cuda/", "/include/rmm/", "/include/strata/", "/cuda_runtime.h"});
-constexpr auto kPythonLibraryFolders = std::to_array<std::string_view>(
-    {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen "});
+constexpr auto kPythonLibraryFolders =
+    std::to_array<std::string_view>({"/site-packages/", "/dist-packages/", "/lib/python3",
+                                     "/lib64/python3", "<frozen ", "/strata_alloc/"});
 
 bool starts_with_any(std::string_view text, std::span<const std::string_view> starts) {
   return std::any_of(starts.begin(), starts.end(),

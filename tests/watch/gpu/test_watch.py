@@ -57,7 +57,9 @@ def other_kernels_are_not_watched() -> None:
 def a_linked_program_is_watched() -> None:
     bug = BUGS["gallery_missing_record_stream"]
     watch = {"STRATA_WATCH": "1"}
-    require_finding(run(bug.program.command(), watch), bug.finding)
+    result = run(bug.program.command(), watch)
+    require_finding(result, bug.finding)
+    result.require(result.status == 1, "The status is not 1.")
     require_no_finding(run([*bug.program.command(), "--fixed"], watch))
 
 
