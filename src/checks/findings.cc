@@ -61,9 +61,13 @@ std::string kernel_of(const Finding& finding) {
 
 }  // namespace
 
+std::string describe_block(Range range, const std::string& place) {
+  return "a block of " + std::to_string(range.bytes) + " bytes at " +
+         format_address(range.address) + " (" + place + ")";
+}
+
 std::string describe(const TrackedBlock& block) {
-  return "a block of " + std::to_string(block.range.bytes) + " bytes at " +
-         format_address(block.range.address) + " (" + block.place_name() + ")";
+  return describe_block(block.range, block.place_name());
 }
 
 std::uint64_t count_findings(const std::string& folder) {
@@ -134,7 +138,7 @@ FindingReport Findings::report_of(const Finding& finding) {
 }
 
 bool Findings::add(const Finding& finding) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const std::pair kind_and_site(finding.kind, finding.allocated_at);
   if (finding.access) {
     caught_in_a_kernel_.insert(kind_and_site);
@@ -152,6 +156,7 @@ bool Findings::add(const Finding& finding) {
   }
   reported_.insert(key);
   file_.append(report);
+  lock.unlock();  // The sink may call CUDA, and so come back with another finding.
   log(LogLevel::kWarning, finding_as_text(report));
   return true;
 }

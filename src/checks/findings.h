@@ -34,6 +34,7 @@ struct Finding {
 };
 
 /// "a block of 40 bytes at 0x... (gpu:0)".
+std::string describe_block(Range range, const std::string& place);
 std::string describe(const TrackedBlock& block);
 
 /// The findings of every process that wrote to `folder`, but for those that were suppressed.

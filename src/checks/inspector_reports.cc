@@ -74,7 +74,7 @@ std::uint64_t Inspector::synchronize() {
 std::uint64_t Inspector::verify() {
   if (!has_checks_) return findings_.count();
   const std::uint64_t finished = synchronize();
-  if (watch_ != nullptr) watch_->save(true);
+  if (watch_ != nullptr) watch_->save(finished != 0);
   cuda_.advance(finished);
   cuda_.check_held_blocks();
   cpu_.check_held_blocks();

@@ -41,6 +41,7 @@ void give_verdict(int status, void* /*unused*/) {
     std::fflush(nullptr);
     _exit(has_findings ? kStatusForFindings : kStatusForFailure);
   }
+  if (seen.lost_hits != 0) std::fputs("strata: warning: the watch lost some of its hits\n", stderr);
   const std::uint64_t launches =
       seen.watched_launches + seen.unchosen_launches + seen.unpatched_launches;
   if (launches == 0) return;

@@ -34,6 +34,12 @@ void DeviceCode::add(Range code, DeviceFunction function) {
   functions_[code.address] = {code.bytes, std::move(function)};
 }
 
+void DeviceCode::remove_functions_of(const std::string& cubin) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(functions_,
+                [&](const auto& entry) { return entry.second.function.cubin.get() == &cubin; });
+}
+
 void DeviceCode::locate(Address pc, KernelAccess& access) {
   const std::lock_guard lock(mutex_);
   auto above = functions_.upper_bound(pc);

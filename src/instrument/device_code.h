@@ -24,6 +24,7 @@ class DeviceCode {
  public:
   /// It replaces the functions that were at those addresses.
   void add(Range code, DeviceFunction function);
+  void remove_functions_of(const std::string& cubin);
   /// Sets `code_offset` and, given line info and nvdisasm, `source`.
   void locate(Address pc, KernelAccess& access);
 

@@ -40,8 +40,13 @@ struct ProcessListener : Listener {
   ProcessListener() : Listener(subscription.load()->api, subscription.load()->folder) {}
 };
 
-void hear(void* /*unused*/, sanitizer::Domain domain, std::uint32_t event, const void* data) {
-  per_process<ProcessListener>().hear(domain, event, data);
+void hear(void* /*unused*/, sanitizer::Domain domain, std::uint32_t event,
+          const void* data) noexcept {
+  try {
+    per_process<ProcessListener>().hear(domain, event, data);
+  } catch (const std::exception&) {
+    // There is no listener to record it, so `strata run` finds no sign of the watch.
+  }
 }
 
 void subscribe(const sanitizer::Api& api) {

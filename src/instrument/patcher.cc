@@ -117,9 +117,11 @@ void Patcher::add_module(const sanitizer::ModuleData& loaded) {
 }
 
 void Patcher::remove_module(ModuleHandle module) {
-  watch_.poll();  // Other code may come to lie where its hits point.
-  const std::lock_guard lock(mutex_);
-  modules_.erase(module);
+  watch_.poll();  // Its hits still need its code.
+  std::unique_lock lock(mutex_);
+  const auto gone = modules_.extract(module);
+  lock.unlock();
+  if (gone && gone.mapped().cubin != nullptr) code_.remove_functions_of(*gone.mapped().cubin);
 }
 
 Patcher::Treatment Patcher::prepare(const sanitizer::LaunchData& launch) {

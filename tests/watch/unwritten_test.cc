@@ -114,7 +114,8 @@ TEST_P(Unwritten, DataThatEqualsABlocksOwnPoisonIsNoFinding) {
   void* uploaded = allocate(kBytes);
   void* copied = allocate(kBytes);
   void* stored = allocate(kBytes);
-  const std::vector<Word> data(kBytes / 4, word_at(uploaded));
+  std::vector<Word> data(kBytes / 4);
+  data[3] = data[50] = word_at(uploaded);
   copy(uploaded, data.data(), kBytes);
   copy(copied, uploaded, kBytes);
   launch().fill(stored, kBytes, word_at(stored));
@@ -123,6 +124,69 @@ TEST_P(Unwritten, DataThatEqualsABlocksOwnPoisonIsNoFinding) {
     deallocate(block);
   }
   EXPECT_EQ(reports(), "");
+}
+
+TEST_P(Unwritten, AKernelThatOvertakesAnUploadIsFound) {
+  void* block = allocate(kBytes);
+  const std::array<char, kBytes> host{};
+  watch().note_copy(range_of(block, kBytes), address_of(host.data()), true);
+  launch().read_all(block, kBytes);
+  EXPECT_EQ(findings_in(reports()), 1U);
+  deallocate(block);
+}
+
+TEST_P(Unwritten, AHostBufferPassesOnOnlyThePoisonThatReachedIt) {
+  void* result = allocate(kBytes);
+  void* input = allocate(kBytes);
+  const Word word = word_at(result);
+  launch().fill(result, kBytes);
+  std::array<Word, kBytes / 4> host{};
+  copy(host.data(), result, kBytes);
+  watch().note_arrival(range_of(host.data(), kBytes), address_of(result));
+  host[9] = word;
+  copy(input, host.data(), kBytes);
+  launch().read_all(input, kBytes);
+  EXPECT_EQ(reports(), "");
+  deallocate(result);
+  deallocate(input);
+}
+
+TEST_P(Unwritten, AByteThatLeavesItsWordUnchangedIsNoFinding) {
+  void* labels = allocate(kBytes);
+  const Kernel kernel = launch();
+  kernel.write<signed char>(labels, 3, -1);
+  kernel.read<char>(labels, 3);
+  // A struct's last member, which shares its word with padding.
+  kernel.write<std::uint64_t>(labels, 16, 1);
+  kernel.write(labels, 24, static_cast<char>(word_at(labels)));
+  for (std::ptrdiff_t at = 16; at < 32; ++at) kernel.read<char>(labels, at);
+  EXPECT_EQ(reports(), "");
+  for (std::ptrdiff_t at = 33; at < 48; ++at) kernel.read<char>(labels, at);
+  EXPECT_EQ(findings_in(reports()), 1U);
+  deallocate(labels);
+}
+
+TEST_P(Unwritten, AWaitForOneStreamDecidesNothingAboutAnother) {
+  void* records = allocate(kBytes);
+  launch().write<Word>(records, 0, 1);
+  const Launch line{"mover", &watch().sites().here()};
+  const Kernel slow(watch().note_launch(line, legacy_stream()));
+  watch().note_launch(line, per_thread_stream());
+  const auto record = slow.read<std::uint64_t>(records, 0);
+  watch().note_finished(watch().now(), &HostMachine::ring(), per_thread_stream());
+  slow.write(records, 8, record);
+  EXPECT_EQ(reports(), "");
+  deallocate(records);
+}
+
+TEST_P(Unwritten, ARecordThatAFaultCutShortHidesNoLaterOne) {
+  void* block = allocate(kBytes);
+  const Kernel kernel = launch();
+  ++HostMachine::sightings().hits;
+  kernel.read(block, 0);
+  EXPECT_EQ(findings_in(reports()), 1U);
+  EXPECT_EQ(watch().coverage().lost_hits, 1U);
+  deallocate(block);
 }
 
 TEST_P(Unwritten, PaddingThatIsCopiedOrUnusedIsNoFindingButAMissingFieldIs) {

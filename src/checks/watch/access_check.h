@@ -120,6 +120,8 @@ class AccessCheck {
       flags |= Hit::kRun;
     }
     if (fills_quad) flags |= Hit::kFillsQuad;
+    // Writing one byte can leave its word as it was. At the odd places, -1 does.
+    if (access.bytes == 1 && poison::is_fresh(found) && (!fills_quad || offset % 2 != 0)) return;
     log(access, found, flags, start + first,
         start + (end < offset + access.bytes ? end : offset + access.bytes));
   }

@@ -8,7 +8,7 @@ namespace {
 
 /// A host runs at most a few thousand launches ahead of its device.
 constexpr std::size_t kMostReplaced = 16384;
-constexpr std::size_t kMostPartsOfAWord = 4096;
+constexpr std::size_t kMostParts = std::size_t{1} << 18;
 
 }  // namespace
 
@@ -21,7 +21,13 @@ void BlockHistory::add(WatchedBlock block) {
 void BlockHistory::add_part(WatchedBlock part) {
   std::deque<WatchedBlock>& parts = parts_[part.words.fresh];
   parts.push_back(std::move(part));
-  if (parts.size() > kMostPartsOfAWord) parts.pop_front();
+  // A site makes room among its own, so that a graph keeps its blocks beside a pool in constant
+  // use.
+  if (part_count_ >= kMostParts && parts.size() > 1) {
+    parts.pop_front();
+  } else {
+    ++part_count_;
+  }
 }
 
 void BlockHistory::forget(Range range, Moment now) {

@@ -70,6 +70,7 @@ class BlockHistory {
   std::map<Address, WatchedBlock> current_;  // By the start of `whole`. None overlap.
   std::deque<WatchedBlock> replaced_;
   std::unordered_map<poison::Word, std::deque<WatchedBlock>> parts_;
+  std::size_t part_count_ = 0;
 };
 
 }  // namespace strata::detail

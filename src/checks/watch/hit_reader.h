@@ -1,6 +1,7 @@
 // The host's end of one context's log of hits.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <vector>
@@ -19,14 +20,16 @@ class HitReader {
   [[nodiscard]] const HitRing* ring() const { return ring_; }
   [[nodiscard]] const FetchSightings& fetch() const { return fetch_; }
 
-  [[nodiscard]] bool has_news() const { return number_at(next_) >= next_; }
-
-  /// Appends the new hits in their order. Returns how many were overwritten before they were read.
-  std::uint64_t take(std::vector<Hit>& hits) {
+  /// Appends the new hits in their order, and returns how many were lost. A record that is not
+  /// whole yet holds up the later ones, unless `past_gaps` says that a fault has ended its thread.
+  std::uint64_t take(std::vector<Hit>& hits, bool past_gaps) {
+    DeviceWord last = 0;
+    for (DeviceWord number = 1; past_gaps && number <= HitRing::kSize; ++number)
+      last = std::max(last, number_at(number));
     std::uint64_t lost = 0;
-    for (; has_news(); ++next_) {
+    for (; next_ <= last || number_at(next_) >= next_; ++next_) {
       const Hit hit = slot(next_);
-      if (number_at(next_) == next_) {
+      if (hit.number == next_ && number_at(next_) == next_) {
         hits.push_back(hit);
       } else {
         ++lost;

@@ -1,6 +1,7 @@
 #include "checks/watch/judge.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "checks/patterns.h"
 
@@ -9,6 +10,9 @@ namespace {
 
 constexpr std::size_t kMostOverwrites = 8;
 constexpr std::size_t kMostOutsideCopies = 64;
+/// A staging buffer meets every site. Poison that is forgotten here is still found where it
+/// repeats.
+constexpr std::size_t kMostInherited = 16;
 
 bool has(const Hit& hit, Hit::Flag flag) { return (hit.flags & flag) != 0; }
 
@@ -71,8 +75,15 @@ void Judge::note_copy(Range to, Address from, bool is_dense, Moment now) {
   if (target != nullptr && is_dense) note_overwrite(*target, to, now);
   for (auto& [word, origin] : carried) {
     origin.shift += from - to.address;
-    if (target != nullptr) target->inherited[word] = origin;
-    trails_[word].left_unseen |= target == nullptr;
+    if (target == nullptr) {
+      trails_[word].left_unseen = true;
+      continue;
+    }
+    Inheritance& inherited = target->inherited;
+    if (inherited.size() == kMostInherited && !inherited.contains(word)) {
+      trails_[inherited.extract(inherited.begin()).key()].left_unseen = true;
+    }
+    inherited[word] = origin;
   }
   if (target != nullptr) return;
   std::erase_if(outside_copies_, [&](const auto& old) { return old.first.address == to.address; });
@@ -101,6 +112,18 @@ std::optional<Fault> Judge::judge(const Hit& hit) {
   // A launch that the host did not see, such as one by a kernel, is taken to be the latest.
   const Moment launch = hit.launch != 0 ? serial_of(hit.launch) : UINT32_MAX;
   return poison::is_fresh(hit.word) ? judge_fresh(hit, launch) : judge_forbidden(hit, launch);
+}
+
+void Judge::note_arrival(Range to) {
+  if (outside_copies_.empty() || outside_copies_.front().first.address != to.address) return;
+  std::set<poison::Word> present;
+  for (Address at = to.address; at + poison::kWordBytes <= to.end(); at += poison::kWordBytes) {
+    poison::Word word = 0;
+    std::memcpy(&word, pointer_to(at), sizeof word);
+    if (poison::is_fresh(word)) present.insert(word);
+  }
+  std::erase_if(outside_copies_.front().second,
+                [&](const auto& one) { return !present.contains(one.first); });
 }
 
 std::optional<Origin> Judge::judge_arrival(Range to, Address from) {
@@ -171,9 +194,9 @@ std::optional<Fault> Judge::judge_in_own_block(const Hit& hit, Moment launch,
   }
   const Trail& trail = trails_[hit.word];
   if (trail.stored < launch && trail.stored_in_own && !trail.was_carried) return std::nullopt;
-  const bool may_have_come_back =
-      block.inherited.contains(hit.word) || (trail.left_unseen && has(hit, Hit::kRun));
-  if (was_overwritten(block, hit.address, launch) && !may_have_come_back) return std::nullopt;
+  // A copy may have brought the poison back, or be on a stream that the kernel did not wait for.
+  const bool is_still_poison = block.inherited.contains(hit.word) || has(hit, Hit::kFillsQuad);
+  if (was_overwritten(block, hit.address, launch) && !is_still_poison) return std::nullopt;
   return Fault{Fault::Kind::kUninitialized, hit, block.self};
 }
 

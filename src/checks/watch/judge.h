@@ -37,6 +37,8 @@ class Judge {
   void forget(Range range, Moment now) { blocks_.forget(range, now); }
   /// `is_dense` is false for a copy with a pitch, which leaves gaps in `to`.
   void note_copy(Range to, Address from, bool is_dense, Moment now);
+  /// The latest copy has reached `to` on the host, which shows what poison it really took along.
+  void note_arrival(Range to);
   /// From now on kernels may copy poison unseen.
   void note_unwatched_launch() { any_unwatched_launch_ = true; }
 

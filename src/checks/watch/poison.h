@@ -1,9 +1,9 @@
 // The words with which the watch marks memory. NVRTC compiles this too, so it includes nothing.
 //
 // In bits, a poison word is 1111 1111 1111 0ggg  v111 1111 1vvv vvvv. That is a NaN as a float, as
-// the high half of a double, and in both halves as half or bfloat16, so arithmetic does not keep it
-// and copies do. As an integer it is negative, so a loop that it bounds ends at once. The group `g`
-// says what the word marks, and the rest tells allocation sites apart.
+// the high half of a double, and in both halves as half or bfloat16, so a result shows it.
+// As an integer it is negative, so a loop that it bounds ends at once. The group `g` says what the
+// word marks, and the rest tells allocation sites apart.
 #pragma once
 
 namespace strata::detail::poison {
@@ -16,8 +16,8 @@ inline constexpr Word kFixedBits = 0xFFF07F80;
 inline constexpr unsigned kFreshGroups = 6;
 inline constexpr unsigned kRedZoneGroup = 6;
 inline constexpr unsigned kFreedGroup = 7;
-/// The low seven bits are never 0, which would make an infinity.
-inline constexpr unsigned kLowValues = 127;
+/// The low seven bits are never 0, which would make an infinity, nor all set, as in a -1.
+inline constexpr unsigned kLowValues = 126;
 
 /// The bits that the last two groups have, and no other.
 inline constexpr Word kForbiddenBits = kRedZoneGroup << 16;

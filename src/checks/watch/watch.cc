@@ -48,8 +48,8 @@ DeviceWord Watch::note_launch(const Launch& launch, StreamHandle stream) {
   const std::lock_guard lock(mutex_);
   const auto [entry, is_new] = line_numbers_.try_emplace(
       {launch.kernel, launch.launched_at, launch.captured_at, launch.python_was_at}, lines_.size());
-  if (is_new) lines_.push_back({launch});
-  lines_[entry->second].stream = stream;
+  if (is_new) lines_.push_back({launch, stream});
+  if (lines_[entry->second].stream != stream) lines_[entry->second].stream.reset();
   ++coverage_.watched_launches;
   return launch_label(entry->second, ++now_);
 }

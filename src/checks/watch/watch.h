@@ -57,8 +57,8 @@ class Watch {
   /// Reports the hits that have arrived, and returns once any other thread has reported its own.
   void poll();
   [[nodiscard]] Moment now();
-  /// The launches up to `moment` are over: all of them, those of the context that has `ring`, or
-  /// those on one of its streams.
+  /// The launches up to `moment` are over: all, as after a fault, those of the context that has
+  /// `ring`, or those on one of its streams.
   void note_finished(Moment moment, const HitRing* ring = nullptr,
                      std::optional<StreamHandle> stream = {});
   /// Brings the files in the folder up to date. With `extents`, it first asks the devices how far
@@ -68,7 +68,7 @@ class Watch {
  private:
   struct Line {
     Launch launch;
-    StreamHandle stream = nullptr;  ///< Of its latest launch.
+    std::optional<StreamHandle> stream{};  ///< Nothing if it has launched on several.
   };
   /// A reported read, with the sightings that tell its extent.
   struct FirstRead {
@@ -83,8 +83,8 @@ class Watch {
   };
 
   WatchedBlock record_of(TrackedBlock& block);
-  void judge_new_hits();  // Under mutex_.
-  std::vector<Sighted> take_faults();
+  void judge_new_hits(bool past_gaps = false);  // Under mutex_.
+  std::vector<Sighted> take_faults(bool past_gaps = false);
   bool is_harmless(const Fault& fault, const Launch& launch, const KernelAccess& access);
   void report(const Sighted& sighted);
   void widen_reads(const HitReader& reader);

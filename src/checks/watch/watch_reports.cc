@@ -12,16 +12,15 @@
 namespace strata::detail {
 namespace {
 
+constexpr DeviceWord kLeastStride = 16;
+
 const char* name_of(Fault::Kind kind) {
   constexpr std::array kNames{"uninitialized read", "buffer overflow", "buffer underflow",
                               "use after free"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-std::string describe(const Origin& block) {
-  return "a block of " + std::to_string(block.range.bytes) + " bytes at " +
-         format_address(block.range.address) + " (" + block.place + ")";
-}
+std::string describe(const Origin& block) { return describe_block(block.range, block.place); }
 
 std::int64_t offset_in(const Origin& block, Address address) {
   return static_cast<std::int64_t>(address - block.range.address);
@@ -96,10 +95,10 @@ WatchedRead record_for(const Fault& fault, const Finding& finding, const KernelA
 
 }  // namespace
 
-void Watch::judge_new_hits() {
+void Watch::judge_new_hits(bool past_gaps) {
   for (HitReader& reader : readers_) {
     std::vector<Hit> hits;
-    coverage_.lost_hits += reader.take(hits);
+    coverage_.lost_hits += reader.take(hits, past_gaps);
     for (const Hit& hit : hits) {
       std::optional<Fault> fault = judge_.judge(hit);
       if (!fault) continue;
@@ -109,9 +108,9 @@ void Watch::judge_new_hits() {
   }
 }
 
-std::vector<Watch::Sighted> Watch::take_faults() {
+std::vector<Watch::Sighted> Watch::take_faults(bool past_gaps) {
   const std::lock_guard lock(mutex_);
-  judge_new_hits();
+  judge_new_hits(past_gaps);
   return std::exchange(unreported_, {});
 }
 
@@ -122,13 +121,13 @@ void Watch::poll() {
 
 void Watch::note_finished(Moment moment, const HitRing* ring, std::optional<StreamHandle> stream) {
   const std::lock_guard reporting(reporting_);
-  std::vector<Sighted> faults = take_faults();
+  std::vector<Sighted> faults = take_faults(ring == nullptr);
   {
     const std::lock_guard lock(mutex_);
     const auto is_running = [&](const Sighted& sighted) {
       const DeviceWord label = sighted.fault.hit.launch;
       return serial_of(label) > moment || (ring != nullptr && ring != sighted.ring) ||
-             (stream && *stream != lines_.at(line_of(label)).stream);
+             (stream && stream != lines_.at(line_of(label)).stream);
     };
     const auto over = std::ranges::stable_partition(undecided_, is_running);
     std::map<std::pair<unsigned, poison::Word>, std::set<DeviceWord>> places;
@@ -136,9 +135,11 @@ void Watch::note_finished(Moment moment, const HitRing* ring, std::optional<Stre
       return places[{line_of(hit.launch), hit.word}];
     };
     for (const Sighted& sighted : over)
-      places_of(sighted.fault.hit).insert(sighted.fault.hit.address / poison::kWordBytes);
+      places_of(sighted.fault.hit).insert(sighted.fault.hit.address);
     for (Sighted& sighted : over) {
-      sighted.fault.recurs = places_of(sighted.fault.hit).size() > 1;
+      // Closer words may be one gap.
+      const std::set<DeviceWord>& seen = places_of(sighted.fault.hit);
+      sighted.fault.recurs = *seen.rbegin() - *seen.begin() >= kLeastStride;
       if (!judge_.was_only_carried(sighted.fault)) faults.push_back(std::move(sighted));
     }
     undecided_.erase(over.begin(), over.end());
@@ -189,6 +190,7 @@ void Watch::report(const Sighted& sighted) {
 
 void Watch::note_arrival(Range to, Address from) {
   std::unique_lock lock(mutex_);
+  judge_.note_arrival(to);
   const std::optional<Origin> block = judge_.judge_arrival(to, from);
   lock.unlock();
   if (!block) return;

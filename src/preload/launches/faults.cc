@@ -1,5 +1,8 @@
 #include "preload/launches/faults.h"
 
+#include <chrono>
+
+#include "base/backoff.h"
 #include "base/lazy.h"
 #include "checks/inspector.h"
 #include "checks/recent_launches.h"
@@ -10,6 +13,8 @@ namespace strata::detail::preload {
 namespace {
 
 using Moment = RecentLaunches::Moment;
+
+constexpr std::chrono::seconds kLongestWait{1};
 
 /// compute-sanitizer names the kernel itself, and would report the calls that probe for its name.
 bool keeps_launches() {
@@ -127,10 +132,25 @@ Status awaiting_context(ContextHandle context, const DriverCall& wait) noexcept 
   return status;
 }
 
+// A kernel may be waiting for the host, so this gives up after a while.
 void await_launches() noexcept {
   quietly([] {
-    if (keeps_launches() && !recent_launches().unfinished().empty()) {
-      facade().debug().inspector()->synchronize();
+    if (!keeps_launches() || recent_launches().unfinished().empty()) return;
+    const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
+    const auto contexts = facade().router().devices().contexts();
+    for (const auto& stacks : *contexts) {
+      const Context& context = stacks->context();
+      const auto wait = [&](EventHandle event) {
+        Status progress = context.driver().query_event(event);
+        for (Backoff backoff;
+             progress == Status::kNotReady && std::chrono::steady_clock::now() < deadline;
+             backoff.sleep()) {
+          progress = context.driver().query_event(event);
+        }
+        return progress;
+      };
+      if (context.alive())
+        context.unless_capturing([&] { noticed(context.with_event_behind_all_work(wait)); });
     }
   });
 }
