@@ -14,7 +14,7 @@ NO_GPU = 3
 TORCH_STEP = Path(__file__).with_name("torch_step.py")
 PROGRAMS = ("thrust", "torch", "transformer")
 SANITIZER_ROWS = ("memcheck", "initcheck")
-ROWS = ("fill", "hunt", "watch", *SANITIZER_ROWS)
+ROWS = ("fill", "hunt", "check", "watch", *SANITIZER_ROWS)
 
 
 def program(name: str, build: Path) -> tuple[list[str], float]:
@@ -34,8 +34,8 @@ def wrapper(row: str, build: Path, folder: str) -> list[str]:
     # A run of the hunt also takes each allocation's stack, and keeps the list of sites.
     half_of_the_sites = "--alloc_fill_sites=000000000000-7fffffffffff"
     hunt = [*fill, "--alloc_fill_baseline=0", half_of_the_sites, f"--report_dir={folder}"]
-    watch = [*run, "--watch"]
-    return {"plain": [], "fill": [*fill, "--"], "hunt": [*hunt, "--"], "watch": [*watch, "--"]}[row]
+    commands = {"fill": fill, "hunt": hunt, "check": [*run, "--check"], "watch": [*run, "--watch"]}
+    return [] if row == "plain" else [*commands[row], "--"]
 
 
 def is_installed(row: str, build: Path) -> bool:

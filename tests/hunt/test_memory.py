@@ -11,13 +11,15 @@ from hunting import BUILD, ENVIRONMENT, STRATA
 
 PROGRAM = BUILD / "tests/hunt/large_output"
 OUTPUT_BYTES = 12_000_000
+# Meson sets this, which has the C library touch memory that is only reserved.
+PLAIN_MALLOC = {name: value for name, value in ENVIRONMENT.items() if name != "MALLOC_PERTURB_"}
 
 
 def status_and_peak_bytes(command: list[str]) -> tuple[int, int]:
     """Of the process alone. The peak that wait4() gives would be that of its largest child."""
     peak = 0
     with subprocess.Popen(
-        command, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+        command, env=PLAIN_MALLOC, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
     ) as process:
         while process.poll() is None:
             status = Path(f"/proc/{process.pid}/status").read_text("utf-8")

@@ -1,7 +1,7 @@
 #include "cli/hunt/report/hunt_report.h"
 
 #include "cli/hunt/program/injected_program.h"
-#include "sites/frame_names.h"
+#include "sites/kernel_name.h"
 #include "sites/launch.h"
 
 namespace strata::detail::hunting {
@@ -24,7 +24,7 @@ HuntReport make_report(const HuntResult& result, const InjectedProgram& program)
   const std::vector<SourceStack> sources = symbolize(stacks);
   auto source = sources.begin();
   const auto reading_of = [&](const Reader& reader) {
-    return HuntReport::Reading{reader, readable_name(reader.kernel),
+    return HuntReport::Reading{reader, short_kernel_name(reader.kernel),
                                without_launch_stubs(*source++, reader.kernel)};
   };
 
