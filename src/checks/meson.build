@@ -18,6 +18,7 @@ core_sources += files(
   'trace_writer.cc',
   'verifier.cc',
   'watch/block_history.cc',
+  'watch/fault_report.cc',
   'watch/harmless_reads.cc',
   'watch/judge.cc',
   'watch/run_files.cc',

@@ -16,6 +16,8 @@ namespace {
 
 constexpr int kStatusForFindings = 1;  // As from `strata run`.
 constexpr int kStatusForFailure = 2;
+constexpr const char* kBlindSpots =
+    "tensor maps, shared memory, partly written words, reads by the host, jumps over a red zone";
 
 bool reports_for_itself = false;
 
@@ -47,11 +49,8 @@ void give_verdict(int status, void* /*unused*/) {
   if (launches == 0) return;
   std::fprintf(stderr,
                "strata: no findings. Checked: the accesses to Strata's blocks of %" PRIu64
-               " of %" PRIu64
-               " launches. Not covered: "
-               "tensor maps, shared memory, partly written words, reads by the host, jumps over a "
-               "red zone.\n",
-               seen.watched_launches, launches);
+               " of %" PRIu64 " launches. Not covered: %s.\n",
+               seen.watched_launches, launches, kBlindSpots);
 }
 
 // With no `strata run` to set the status. A handler that is added now runs after all others.

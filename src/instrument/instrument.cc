@@ -69,8 +69,10 @@ std::optional<std::string> why_no_watch(const Options& options) {
                                                          : nullptr;
   if (missing == nullptr) return std::nullopt;
   return std::string("--watch needs NVIDIA's ") + missing +
-         ", which was not found. Get it with `pip install 'strata-alloc[watch]'` or "
-         "`scripts/deps.sh watch`, or set STRATA_WATCH_PATH to a CUDA Toolkit that has it.";
+         ", which was not found. Get it with `pip install nvidia-cuda-sanitizer-api "
+         "nvidia-cuda-nvrtc nvidia-cuda-nvdisasm`, "
+         "which the Python package's extra 'watch' does, or with `scripts/deps.sh watch`. Or set "
+         "STRATA_WATCH_PATH to a CUDA Toolkit that has it.";
 }
 
 // Subscribing looks up the driver, and under `strata run` that can come back here. So no caller

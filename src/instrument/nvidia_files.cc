@@ -58,15 +58,19 @@ std::vector<std::string> roots() {
   return patterns;
 }
 
+std::string first_match(const std::string& pattern) {
+  glob_t found{};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): only for a tilde, which is not expanded
+  std::string path =
+      glob(pattern.c_str(), GLOB_BRACE, nullptr, &found) == 0 ? found.gl_pathv[0] : "";
+  globfree(&found);
+  return path;
+}
+
 std::string find_file(const std::string& name) {
   const std::string below = "/{.,compute-sanitizer,lib64,lib,bin}/" + name;
   for (const std::string& root : roots()) {
-    glob_t found{};
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): only for a tilde, which is not expanded
-    const int status = glob((root + below).c_str(), GLOB_BRACE, nullptr, &found);
-    std::string path = status == 0 ? found.gl_pathv[0] : "";
-    globfree(&found);
-    if (!path.empty()) return path;
+    if (std::string path = first_match(root + below); !path.empty()) return path;
   }
   return "";
 }
@@ -75,6 +79,9 @@ std::string find_file(const std::string& name) {
 
 std::string find_sanitizer_library() { return find_file("libsanitizer-public.so"); }
 std::string find_nvrtc_library() { return find_file("libnvrtc.so.[1-9][0-9]"); }
+std::string find_builtins_beside(const std::string& nvrtc) {
+  return first_match(literally(nvrtc.substr(0, nvrtc.rfind('/'))) + "/libnvrtc-builtins.so.*");
+}
 std::string find_nvdisasm() { return find_file("nvdisasm"); }
 
 LoadedLibrary::LoadedLibrary(std::string path)

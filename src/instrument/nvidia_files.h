@@ -8,6 +8,7 @@ namespace strata::detail {
 /// Each gives a path, or "" if there is no such file.
 std::string find_sanitizer_library();
 std::string find_nvrtc_library();
+std::string find_builtins_beside(const std::string& nvrtc);
 std::string find_nvdisasm();
 
 /// A library that stays loaded for the rest of the process.

@@ -16,7 +16,12 @@ using Texts = const char* const*;
 
 struct Nvrtc {
   Nvrtc() {
-    const LoadedLibrary library(find_nvrtc_library());
+    const std::string path = find_nvrtc_library();
+    // NVRTC asks for this by its name alone, and a Python package's folder is on no search path.
+    if (const std::string builtins = find_builtins_beside(path); !builtins.empty()) {
+      const LoadedLibrary loaded_first(builtins);
+    }
+    const LoadedLibrary library(path);
     library.bind("nvrtcCreateProgram", create);
     library.bind("nvrtcDestroyProgram", destroy);
     library.bind("nvrtcCompileProgram", compile);

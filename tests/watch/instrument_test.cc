@@ -61,6 +61,7 @@ TEST(Patch, CompilesForEachArchitectureWithBothEntryPoints) {
     }
   }
   EXPECT_MENTIONS(error_of([] { compile_patch(1, 0, 0); }), "sm_1: ");
+  EXPECT_MENTIONS(read_file("/proc/self/maps"), "watch/nvidia/cu13/lib/libnvrtc-builtins");
 }
 
 TEST(Listing, AnInstructionLeadsWithTheUsersOwnLine) {
