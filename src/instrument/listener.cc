@@ -186,7 +186,7 @@ void Listener::on_call_exit(const CallData& call) {
   if (poisons_context(*call.result)) return watch_.note_finished(watch_.now());
   if (*call.result != Status::kSuccess) return;
   if (done.finished) {
-    const auto [context, stream] = *done.finished;
+    auto [context, stream] = *done.finished;
     const bool is_whole = done.finished_all_streams;
     recent_launches().finish(done.began_for_suspects, address_of(context),
                              is_whole ? std::nullopt : std::optional(address_of(stream)));

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <set>
+#include <span>
 
 #include "checks/watch/fault_report.h"
 #include "checks/watch/harmless_reads.h"
@@ -50,7 +51,8 @@ void Watch::note_finished(Moment moment, const HitRing* ring, std::optional<Stre
       return serial_of(label) > moment || (ring != nullptr && ring != sighted.ring) ||
              (stream && stream != lines_.at(line_of(label)).stream);
     };
-    const auto over = std::ranges::stable_partition(undecided_, is_running);
+    const auto first_over = std::stable_partition(undecided_.begin(), undecided_.end(), is_running);
+    const std::span over(first_over, undecided_.end());
     std::map<std::pair<unsigned, poison::Word>, std::set<DeviceWord>> places;
     const auto places_of = [&](const Hit& hit) -> auto& {
       return places[{line_of(hit.launch), hit.word}];
@@ -62,7 +64,7 @@ void Watch::note_finished(Moment moment, const HitRing* ring, std::optional<Stre
       sighted.fault.recurs = *seen.rbegin() - *seen.begin() >= kLeastStride;
       if (!judge_.was_only_carried(sighted.fault)) faults.push_back(std::move(sighted));
     }
-    undecided_.erase(over.begin(), over.end());
+    undecided_.erase(first_over, undecided_.end());
   }
   std::ranges::stable_sort(faults, {},
                            [](const auto& one) { return serial_of(one.fault.hit.launch); });
