@@ -18,7 +18,11 @@ test(
   strata_watch_tests,
   protocol: 'gtest',
   timeout: 300,
-  env: {'STRATA_TEST_SOURCE_DIR': meson.project_source_root()},
+  env: {
+    'STRATA_TEST_SOURCE_DIR': meson.project_source_root(),
+    # GCC 12's leak checker misjudges where NVRTC's thread-local data lies, and crashes there.
+    'ASAN_OPTIONS': 'intercept_tls_get_addr=0',
+  },
 )
 
 if get_option('b_sanitize') == 'none'
