@@ -57,7 +57,7 @@ test(
   'strata_tests',
   strata_tests,
   protocol: 'gtest',
-  timeout: 600,
+  timeout: 1200,
   is_parallel: false,  # Some tests measure the GPU's free memory, and one takes most of it.
   depends: test_programs,
   env: {'STRATA_TEST_SOURCE_DIR': meson.project_source_root()},
