@@ -18,7 +18,8 @@ constexpr unsigned kKnownHostFlags = 7;  // Portable, device map and write-combi
 /// these open only in the process that made them. That lets threads stand for processes.
 struct ExportedMemory {
   Address allocation;
-  pid_t process;
+  std::int64_t process;
+  std::uint64_t serial;  ///< As with CUDA, a later allocation at the address has another handle.
 };
 
 void note_if_in_use(Machine& machine, const char* action, Range range) {
@@ -163,7 +164,7 @@ Status SimDriver::export_memory(Address allocation, IpcHandle* handle) {
     machine.live_context(nullptr);
     const std::optional<sim::Segment> segment = machine.memory.segment_at(allocation);
     if (!segment || segment->pinned || segment->managed) return Status::kInvalidValue;
-    const ExportedMemory exported{segment->range.address, getpid()};
+    const ExportedMemory exported{segment->range.address, getpid(), segment->serial};
     *handle = {};
     std::memcpy(handle, &exported, sizeof(exported));
     return Status::kSuccess;

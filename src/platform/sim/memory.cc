@@ -91,7 +91,7 @@ Status Memory::allocate(Segment wanted, Address* address) {
 }
 
 void Memory::add(const Segment& segment) {
-  segments_[segment.range.address] = segment;
+  (segments_[segment.range.address] = segment).serial = ++segments_made_;
   (segment.pinned ? pinned_bytes_ : state_of(segment.device).used_bytes) += cost_of(segment);
 }
 

@@ -24,6 +24,7 @@ struct Segment {
   unsigned host_flags = 0;
   bool registered = false;                   ///< The program has mapped it, and will unmap it.
   std::optional<SimManagedState> managed{};  ///< Managed memory takes up no room on the device.
+  std::uint64_t serial = 0;                  ///< Tells it from earlier ones at its address.
 };
 
 class Memory {
@@ -115,6 +116,7 @@ class Memory {
   std::vector<Device> devices_;
   std::size_t pinned_bytes_ = 0;
   std::map<Address, Segment> segments_;
+  std::uint64_t segments_made_ = 0;
   std::map<Address, Reservation> reservations_;
   std::size_t reserved_bytes_ = 0;
   std::vector<Range> stranded_;  ///< Freed, but the host had no mapping to spare for the cut.
