@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/log.h"
+#include "base/status.h"
 #include "base/text.h"
 #include "flags/option_values.h"
 
@@ -66,6 +67,12 @@ std::optional<std::string> read_variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
   if (value == nullptr || bare_value(value).empty()) return std::nullopt;
   return value;
+}
+
+bool read_switch_variable(const std::string& name) {
+  const std::string value = read_variable(name).value_or("false");
+  if (const auto on = parse_switch(bare_value(value))) return *on;
+  fail(Status::kInvalidValue, name + " must be true or false, not " + quote(value));
 }
 
 void warn_of_misspelt_variables() {

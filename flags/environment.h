@@ -17,6 +17,9 @@ std::string flags_variable(const OptionSpec& option);
 /// The variable's value. One that is blank counts as unset.
 std::optional<std::string> read_variable(const std::string& name);
 
+/// False if the variable is unset. Throws Error if its value is neither on nor off.
+bool read_switch_variable(const std::string& name);
+
 /// Logs a warning for each variable that looks meant for Strata and sets nothing.
 void warn_of_misspelt_variables();
 

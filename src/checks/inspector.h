@@ -96,7 +96,7 @@ class Inspector {
   SiteTable& sites_;
   const Synchronize synchronize_;
   Watch* const watch_;
-  Findings own_findings_;
+  std::optional<Findings> own_findings_;
   Findings& findings_;  // The watch's, if there is one.
   Verifier cpu_;
   Verifier cuda_;

@@ -27,19 +27,11 @@ std::uint64_t ordinal_in(const char* variable) {
        std::string(variable) + " must be a launch's number, from 1, and is " + quote(*text));
 }
 
-bool is_on(const char* variable) {
-  const auto text = read_variable(variable);
-  if (!text) return false;
-  if (const auto on = parse_switch(bare_value(*text))) return *on;
-  fail(Status::kInvalidValue,
-       std::string(variable) + " must be true or false, and is " + quote(*text));
-}
-
 }  // namespace
 
 std::unique_ptr<PoisonTrail> PoisonTrail::from_environment(const std::string& folder,
                                                            SiteTable& sites) {
-  const bool lists = is_on(kListLaunchesVariable);
+  const bool lists = read_switch_variable(kListLaunchesVariable);
   const std::uint64_t before = ordinal_in(kHealBeforeVariable);
   const std::uint64_t after = ordinal_in(kHealAfterVariable);
   if (!lists && before == 0 && after == 0) return nullptr;

@@ -15,7 +15,6 @@
 #include "facade/facade.h"
 #include "facade/instances.h"
 #include "flags/environment.h"
-#include "flags/option_values.h"
 #include "preload/intercepts.h"
 #include "tally/frameworks.h"
 #include "tally/run_variables.h"
@@ -120,14 +119,6 @@ void note_growth() noexcept {
   }
 }
 
-bool wants_own_summary() {
-  const auto value = read_variable(kStatsVariable);
-  if (!value) return false;
-  const auto on = parse_switch(bare_value(*value));
-  if (!on) log(LogLevel::kWarning, std::string(kStatsVariable) + " must be true or false");
-  return on.value_or(false);
-}
-
 void print_own_summary() {
   Tally tally{.calls{}, .heaps = heap_figures()};
   if (const TallySheet* rows = own_sheet.load()) tally.calls = rows->calls();
@@ -153,7 +144,7 @@ void print_own_summary() {
     if (sheet_is_shared || read_variable(kRunFolderVariable)) {
       copy_figures();
       if (TallySheet* record = own_sheet.load()) record->finished = true;
-    } else if (wants_own_summary()) {
+    } else if (read_switch_variable(kStatsVariable)) {
       print_own_summary();
     }
   } catch (const std::exception& error) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "base/percent_encoding.h"
 #include "base/text.h"
 
 namespace strata::detail {
@@ -13,18 +14,7 @@ constexpr const char* kBetweenFields = ":";
 constexpr std::string_view kNative = "elf";
 constexpr std::string_view kPython = "py";
 
-std::string escape(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    if (is_letter_or_digit(letter) || contains("/._+-", {&letter, 1})) {
-      escaped += letter;
-    } else {
-      const std::string digits = format_hex(static_cast<unsigned char>(letter), 2);
-      escaped += {'%', to_upper(digits[0]), to_upper(digits[1])};
-    }
-  }
-  return escaped;
-}
+std::string escape(std::string_view text) { return percent_encoded(text, "/._+-"); }
 
 std::optional<std::string> unescape(std::string_view text) {
   std::string plain;

@@ -55,11 +55,7 @@ std::string checked_copy_of_suppressions(const std::string& path, const std::str
 }  // namespace
 
 bool switch_or_variable(const Arguments& arguments, std::string_view flag, const char* variable) {
-  if (arguments.value(flag)) return arguments.is_on(flag);
-  const std::string value = read_variable(variable).value_or("false");
-  const std::optional<bool> on = parse_switch(bare_value(value));
-  if (!on) refuse(std::string(variable) + " must be true or false, not " + quote(value));
-  return *on;
+  return arguments.value(flag) ? arguments.is_on(flag) : read_switch_variable(variable);
 }
 
 CheckFlags::CheckFlags(const Arguments& arguments, const Options& options,

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/percent_encoding.h"
 #include "base/text.h"
 #include "cli/json_values.h"
 #include "cli/run/findings_formats.h"
@@ -25,18 +26,7 @@ fs::path source_root() {
   return here;
 }
 
-std::string as_uri_path(const fs::path& path) {
-  std::string uri;
-  for (const char letter : path.native()) {
-    if (is_letter_or_digit(letter) || contains("/-._~", {&letter, 1})) {
-      uri += letter;
-    } else {
-      const std::string digits = format_hex(static_cast<unsigned char>(letter), 2);
-      uri += {'%', to_upper(digits[0]), to_upper(digits[1])};
-    }
-  }
-  return uri;
-}
+std::string as_uri_path(const fs::path& path) { return percent_encoded(path.native(), "/-._~"); }
 
 /// Single braces would be placeholders.
 Json message(std::string_view text) {
