@@ -4,6 +4,7 @@ import importlib.util
 import math
 import sys
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -91,9 +92,14 @@ class GalleryTest(unittest.TestCase):
     def test_the_kernel_is_named_where_the_watch_is_blind(self) -> None:
         self.command_for(ROOT / GALLERY / "uninitialized_torch.py")
         path = ROOT / "tests/hunt/torch_blind_reads.py"
-        for case in ("product", "attention"):
+        with ThreadPoolExecutor() as pool:
+            hunts = {
+                case: pool.submit(hunt, sys.executable, path, case, status=1)
+                for case in ("product", "attention")
+            }
+        for case, report in hunts.items():
             with self.subTest(case):
-                (finding,) = hunt(sys.executable, path, case, status=1)["findings"]
+                (finding,) = report.result()["findings"]
                 self.assertEqual(named_line(finding), marked_line(path, "# allocation"))
                 self.assertEqual(span(finding["bytes"]), (1024 * 256, 1664 * 256 - 1))
                 reader = finding["reader"]

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "kernels.h"
+#include "partition.h"
 
 namespace {
 
@@ -77,40 +78,6 @@ void ordered_ranges_cover_their_blocks() {
 }
 
 #if CUDA_VERSION >= 12050
-class Partition {
- public:
-  Partition() {
-    OK(cudaSetDevice(0));
-    CUdevResource whole{};
-    CUdevResource part{};
-    unsigned parts = 1;
-    CUdevResourceDesc description = nullptr;
-    OK(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
-    OK(cuDevSmResourceSplitByCount(&part, &parts, &whole, nullptr, 0, 8));
-    OK(cuDevResourceGenerateDesc(&description, &part, 1));
-    OK(cuGreenCtxCreate(&green_, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
-    OK(cuGreenCtxStreamCreate(&stream_, green_, CU_STREAM_NON_BLOCKING, 0));
-  }
-  Partition(const Partition&) = delete;
-  Partition& operator=(const Partition&) = delete;
-  ~Partition() {
-    OK(cuStreamSynchronize(stream_));
-    OK(cuStreamDestroy(stream_));
-    OK(cuGreenCtxDestroy(green_));
-  }
-
-  cudaStream_t stream() const { return stream_; }
-  CUcontext context() const {
-    CUcontext context = nullptr;
-    OK(cuCtxFromGreenCtx(&context, green_));
-    return context;
-  }
-
- private:
-  CUgreenCtx green_ = nullptr;
-  CUstream stream_ = nullptr;
-};
-
 /// `allocate` makes and paints a block in each of three partitions, one after the other.
 void expect_to_outlive_partitions(char* (*allocate)(const Partition&, std::size_t bytes)) {
   constexpr std::size_t kBytes = 64 * kMiB;

@@ -1,6 +1,7 @@
 // A kernel fails, and the program goes on in one of several ways without a word about it.
 //
 //   faults FAULT ENDING
+#include <cuda.h>
 #include <unistd.h>
 
 #include <cassert>
@@ -12,6 +13,9 @@ __global__ void scatter(int* out, long index) { out[index] = 1; }
 __global__ void misalign(char* out) { *reinterpret_cast<volatile int*>(out + 1) = 1; }
 __global__ void insist(int* out) { assert(out == nullptr); }
 __global__ void trap() { __trap(); }
+__global__ void await_host(const volatile int* flag) {
+  while (*flag == 0) continue;
+}
 
 namespace {
 
@@ -35,6 +39,18 @@ void scatter_in_a_graph(int* out, long index) {
   cudaGraphLaunch(executable, captured);  // graph
 }
 
+/// A library lets go of its hold on the context while a kernel waits for the host.
+void release_under_a_waiting_kernel() {
+  static int flag = 0;
+  CUcontext context = nullptr;
+  cudaHostRegister(&flag, sizeof flag, cudaHostRegisterDefault);
+  cuDevicePrimaryCtxRetain(&context, 0);
+  await_host<<<1, 1>>>(&flag);
+  cuDevicePrimaryCtxRelease(0);
+  *static_cast<volatile int*>(&flag) = 1;
+  std::puts(cudaGetErrorName(cudaDeviceSynchronize()));
+}
+
 void fail(const std::string& fault, int* out) {
   if (fault == "wild") scatter<<<1, 1>>>(out, kFarAway);                        // wild
   if (fault == "overrun") scatter<<<1, 1>>>(out, kInts);                        // overrun
@@ -43,6 +59,7 @@ void fail(const std::string& fault, int* out) {
   if (fault == "trap") trap<<<1, 1>>>();                                        // trap
   if (fault == "graph") scatter_in_a_graph(out, kFarAway);
   if (fault == "none") scatter_in_a_graph(out, 0);
+  if (fault == "waits") release_under_a_waiting_kernel();
 }
 
 void end(const std::string& ending, int* out) {
@@ -51,6 +68,10 @@ void end(const std::string& ending, int* out) {
   if (ending == "reset") cudaDeviceReset();
   if (ending == "sync" && cudaDeviceSynchronize() != cudaSuccess) _exit(0);
   if (ending == "copy" && cudaMemcpy(&copy, out, 4, cudaMemcpyDefault) != cudaSuccess) _exit(0);
+  if (ending == "release") {
+    cuDevicePrimaryCtxRelease(0);
+    _exit(0);
+  }
   if (ending == "poll") {
     while (cudaStreamQuery(nullptr) == cudaErrorNotReady) usleep(100);
     _exit(0);

@@ -7,7 +7,7 @@ gpu_builds = {
   'libraries': ['libraries.cu', '-lcublas', '-lcufft', '-lcusolver', '-lcuda'],
   'copies': ['copies.cu'],
   'copies_per_thread': ['copies.cu', '--default-stream=per-thread'],
-  'faults': ['faults.cu', '-g'],
+  'faults': ['faults.cu', '-g', '-lcuda'],
   'pools_per_thread': ['pools.cu', '-lcuda', '--default-stream=per-thread'],
 }
 with_strata = [
@@ -33,7 +33,7 @@ foreach name, how : gpu_builds
   gpu_programs += custom_target(
     input: how[0],
     output: name,
-    depend_files: ['expect.h', 'kernels.h', 'kinds.h', 'renamed.h'],
+    depend_files: ['expect.h', 'kernels.h', 'kinds.h', 'partition.h', 'renamed.h'],
     depends: name.endswith('_linked') ? libstrata : [],
     command: [nvcc, '-std=c++17', '@INPUT@', '-o', '@OUTPUT@', '-Xlinker=-rpath=' + cuda_lib, flags],
     build_by_default: false,

@@ -53,7 +53,7 @@ class Faults(unittest.TestCase):
 
     def test_the_launch_is_named_however_the_program_goes_on(self) -> None:
         words = ["illegal address: ", "in kernel scatter", marked_line(FAULTS, "wild")]
-        endings = ("return", "free", "reset", "sync", "copy", "poll")
+        endings = ("return", "free", "reset", "release", "sync", "copy", "poll")
         wild: Command = [PROGRAMS / "faults", "wild"]
         cases = {ending: (injected(CHECK, [*wild, ending]), words) for ending in endings}
         cases["blocking"] = (["env", "CUDA_LAUNCH_BLOCKING=1", *cases["return"][0]], words)
@@ -77,9 +77,15 @@ class Faults(unittest.TestCase):
             }
         )
 
-    def test_a_capture_survives_a_launch_beside_it(self) -> None:
-        result = run(injected("--check", [PROGRAMS / "faults", "none", "free"]))
+    def expect_no_fault(self, case: str) -> None:
+        result = run(injected("--check", [PROGRAMS / "faults", case, "free"]))
         self.assertEqual((result.returncode, result.stdout), (0, "cudaSuccess\n"), result.stderr)
+
+    def test_a_capture_survives_a_launch_beside_it(self) -> None:
+        self.expect_no_fault("none")
+
+    def test_a_release_returns_while_a_kernel_waits_for_the_host(self) -> None:
+        self.expect_no_fault("waits")
 
     @needs_torch
     def test_torch_has_its_python_line(self) -> None:

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from programs import BUILD, HERE, ROOT, Program
+from programs import HERE, ROOT, WITH_STRATA, Program
 from reports import Finding, line_of
 
 UNWRITTEN = "uninitialized read"
@@ -20,6 +20,10 @@ class Bug:
     arguments: Sequence[str]
     finding: Finding
     status: int = 1
+    fault: Finding | None = None  # What the bad access leads to.
+
+    def findings(self) -> list[Finding]:
+        return [self.finding, *([self.fault] if self.fault else [])]
 
 
 def marked_sites(program: Program, function: str, *labels: str) -> dict[str, str]:
@@ -30,16 +34,21 @@ def marked_sites(program: Program, function: str, *labels: str) -> dict[str, str
     }
 
 
+def ending_in_a_fault(bug: Bug) -> Bug:
+    launch = {"launched": bug.finding.sites["launched"]}
+    return replace(bug, fault=Finding("illegal address", bug.finding.kernel, launch))
+
+
 def unwritten_reads() -> dict[str, Bug]:
     source = HERE / "unwritten.cu"
-    program = Program(source)
+    program = Program(source, ["-lcuda"])
 
     def bug(case: str, kernel: str = "triple", function: str = "", access: str = "") -> Bug:
         labels = ["launched", "captured"] if case == "graph_replay" else ["launched"]
         sites = marked_sites(program, function or case, *labels)
         access = access or line_of(source, "// access", kernel)
         # The last element's offset, and the thread that reads it.
-        mentions = ["7992" if case == "spreads_in_doubles" else "3996", "231"]
+        mentions = ["7992" if case in ("spreads_in_doubles", "then_faults") else "3996", "231"]
         return Bug(program, [case], Finding(UNWRITTEN, kernel, sites, access, mentions))
 
     bugs = [
@@ -55,11 +64,14 @@ def unwritten_reads() -> dict[str, Bug]:
         bug("spreads_in_doubles", "mirror", function="spreads"),
         bug("inlined_function", "squares", access=line_of(HERE / "inlined.h", "// access")),
         bug("another_thread"),
+        bug("green_stream"),
+        bug("green_context"),
         replace(bug("then_aborts"), status=128 + signal.SIGABRT),
+        ending_in_a_fault(bug("then_faults", "gather")),
     ]
     named = {each.arguments[0]: each for each in bugs}
     for build, flag in (("debug_build", "-G"), ("optimized_build", "-O2")):
-        rebuilt = Program(source, [flag])
+        rebuilt = Program(source, [*program.flags, flag])
         for case in ("device_memory", "inlined_function"):
             named[f"{case}_{build}"] = replace(named[case], program=rebuilt)
     return named
@@ -122,7 +134,6 @@ def in_the_gallery() -> dict[str, Bug]:
         finding = Finding(kind, kernel, sites, line_of(source, access) if access else None)
         return Bug(Program(source, flags), [], finding)
 
-    with_strata = [f"-I{ROOT / 'include'}", f"-L{BUILD}", "-lstrata"]
     bugs = [
         bug("uninitialized_device.cu", UNWRITTEN, "diffuse", "next[i] ="),
         bug("uninitialized_managed.cu", UNWRITTEN, "track_peaks", "peaks[channel] ="),
@@ -136,7 +147,7 @@ def in_the_gallery() -> dict[str, Bug]:
             FREED,
             "evaluate",
             "+= batch[i]",
-            with_strata,
+            WITH_STRATA,
             allocated="strata_malloc_async(",
             freed="strata_free_async(",
         ),

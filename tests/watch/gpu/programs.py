@@ -22,6 +22,7 @@ ROOT = HERE.parents[2]
 BUILD = Path(os.environ.get("STRATA_TEST_BUILD_DIR", "build")).resolve()
 NVCC = os.environ.get("STRATA_TEST_NVCC") or shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
 TIMEOUT = os.environ.get("STRATA_TEST_TIMEOUT", "240")
+WITH_STRATA = (f"-I{ROOT / 'include'}", f"-L{BUILD}", "-lstrata")
 
 # Each run has a context of its own, and one of them a few GiB besides.
 _slots = threading.Semaphore(min(os.cpu_count() or 1, 16))
@@ -98,6 +99,11 @@ class Program:
             self._compilation = self._compilation or self._compile(binary)
         self._compilation.require(self._compilation.status == 0, "It does not compile.")
         return [binary]
+
+    def linked(self) -> "Program":
+        """The same source, calling Strata's functions in place of CUDA's."""
+        renamed = f"--pre-include={ROOT / 'tests/preload/gpu/renamed.h'}"
+        return Program(self.source, [*self.flags, *WITH_STRATA, renamed], self.libraries)
 
     def _compile(self, binary: Path) -> Run:
         lines = [] if "-G" in self.flags else ["-lineinfo"]

@@ -39,10 +39,18 @@ def require_no_finding(run: Run) -> None:
     run.require("keeps its own allocator" not in run.report, "PyTorch's tensors were not watched.")
 
 
-def require_finding(run: Run, expected: Finding) -> None:
+def require_findings(run: Run, *expected: Finding) -> None:
+    """These findings and no others, in this order."""
     found = [text for text in re.split(r"(?m)^(?=strata: )", run.report) if WARNING in text]
-    run.require(len(found) == 1, f"There are {len(found)} findings, not 1.")
-    text = found[0]
+    run.require(
+        len(found) == len(expected), f"There are {len(found)} findings, not {len(expected)}."
+    )
+    for text, finding in zip(found, expected, strict=True):
+        faults = faults_in(text, finding)
+        run.require(not faults, "\n".join(faults))
+
+
+def faults_in(text: str, expected: Finding) -> list[str]:
     faults = []
     if not text.startswith(f"{WARNING}{expected.kind}:"):
         faults.append(f"Its kind is not {expected.kind}.")
@@ -58,4 +66,4 @@ def require_finding(run: Run, expected: Finding) -> None:
     for word in expected.mentions:
         if not re.search(rf"\b{re.escape(word)}\b", text):
             faults.append(f"It does not mention {word}.")
-    run.require(not faults, "\n".join(faults))
+    return faults

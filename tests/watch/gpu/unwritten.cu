@@ -5,6 +5,7 @@
 #include <numeric>
 #include <thread>
 
+#include "../../preload/gpu/partition.h"
 #include "inlined.h"
 #include "planted.h"
 
@@ -224,24 +225,69 @@ void then_aborts(bool fixed) {
   OK(cudaFree(values));
 }
 
+__global__ void gather(const long* indices) {
+  const int i = thread_index();
+  if (i >= kCount) return;
+  const long index = indices[i];  // access
+  results[i] = results[index];
+}
+
+/// The unwritten index leads far outside all memory.
+void then_faults(bool fixed) {
+  long* indices = nullptr;
+  OK(cudaMalloc(&indices, kCount * sizeof(long)));  // allocation
+  prepare(indices, fixed);
+  gather<<<kBlocks, kThreads>>>(indices);  // launch
+  cudaFree(indices);
+}
+
+#if CUDA_VERSION >= 12050
+void green_stream(bool fixed) {
+  const Partition partition;
+  const cudaStream_t stream = partition.stream();
+  float* values = nullptr;
+  OK(cudaMallocAsync(&values, kBytes, stream));  // allocation
+  prepare(values, fixed, stream);
+  triple<<<kBlocks, kThreads, 0, stream>>>(values);  // launch
+  OK(cudaFreeAsync(values, stream));
+}
+
+void green_context(bool fixed) {
+  const Partition partition;
+  OK(cuCtxPushCurrent(partition.context()));
+  float* values = nullptr;
+  OK(cudaMalloc(&values, kBytes));  // allocation
+  prepare(values, fixed);
+  triple<<<kBlocks, kThreads>>>(values);  // launch
+  OK(cudaFree(values));
+  CUcontext popped = nullptr;
+  OK(cuCtxPopCurrent(&popped));
+}
+#endif
+
 int main(int argc, char** argv) {
   const Cases cases = {
-      CHECK(device_memory),
-      CHECK(ordered_memory),
-      CHECK(pinned_memory),
-      CHECK(managed_memory),
-      CHECK(pointer_table),
-      CHECK(asynchronous_copy),
-      CHECK(atomic_sum),
-      CHECK(graph_replay),
-      CHECK(copied_once),
-      CHECK(copied_twice),
-      CHECK(copied_through_the_host),
-      {"spreads_in_floats", spreads<float>},
-      {"spreads_in_doubles", spreads<double>},
-      CHECK(inlined_function),
-      CHECK(another_thread),
-      CHECK(then_aborts),
+    CHECK(device_memory),
+    CHECK(ordered_memory),
+    CHECK(pinned_memory),
+    CHECK(managed_memory),
+    CHECK(pointer_table),
+    CHECK(asynchronous_copy),
+    CHECK(atomic_sum),
+    CHECK(graph_replay),
+    CHECK(copied_once),
+    CHECK(copied_twice),
+    CHECK(copied_through_the_host),
+    {"spreads_in_floats", spreads<float>},
+    {"spreads_in_doubles", spreads<double>},
+    CHECK(inlined_function),
+    CHECK(another_thread),
+    CHECK(then_aborts),
+    CHECK(then_faults),
+#if CUDA_VERSION >= 12050
+    CHECK(green_stream),
+    CHECK(green_context),
+#endif
   };
   return run_case(cases, argc, argv);
 }
