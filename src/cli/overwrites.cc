@@ -1,6 +1,9 @@
 #include "cli/overwrites.h"
 
+#include <elf.h>
+
 #include <filesystem>
+#include <fstream>
 #include <vector>
 
 #include "base/status.h"
@@ -23,6 +26,13 @@ bool is_same_file(const fs::path& first, const fs::path& second) {
   }
   const fs::path place = fs::weakly_canonical(fs::absolute(first, error), error);
   return !place.empty() && place == fs::weakly_canonical(fs::absolute(second, error), error);
+}
+
+bool is_a_program(const fs::path& path) {
+  std::error_code error;
+  std::string start(4, '\0');
+  if (fs::is_regular_file(path, error)) std::ifstream(path).read(start.data(), std::ssize(start));
+  return start == ELFMAG || start.starts_with("#!");
 }
 
 std::vector<FileInUse> possible_inputs(const std::vector<std::string>& command) {
@@ -69,6 +79,10 @@ void refuse_overwrite_of_program_inputs(const FileInUse& output, const Arguments
   if (!fs::exists(output.path, error)) return;  // A wrapper may be told where the file will be.
   for (const FileInUse& input : possible_inputs(arguments.operands())) {
     refuse_overwrite(output, input);
+  }
+  // A flag that lacks its value takes the program for it.
+  if (is_a_program(output.path)) {
+    refuse_overwrite(output, {output.path, "a program, " + quote(output.path)});
   }
 }
 

@@ -23,7 +23,7 @@ FileInUse trace_file_option();
 /// Throws Error if the two are one regular file by any names, or would be once it was made.
 void refuse_overwrite(const FileInUse& output, const FileInUse& input);
 
-/// For a subcommand that starts a program. Throws Error if `output` is that program, a file among
+/// For a subcommand that starts a program. Throws Error if `output` is any program, a file among
 /// its arguments or its standard input.
 void refuse_overwrite_of_program_inputs(const FileInUse& output, const Arguments& arguments);
 

@@ -12,6 +12,7 @@
 
 #include "base/descriptor.h"
 #include "base/log.h"
+#include "checks/report/finding_file.h"
 #include "facade/facade.h"
 #include "facade/instances.h"
 #include "flags/environment.h"
@@ -119,6 +120,10 @@ void note_growth() noexcept {
   }
 }
 
+void note_lost_finding() noexcept {
+  quietly([] { ++std::atomic_ref(sheet().lost_findings); });
+}
+
 void print_own_summary() {
   Tally tally{.calls{}, .heaps = heap_figures()};
   if (const TallySheet* rows = own_sheet.load()) tally.calls = rows->calls();
@@ -129,8 +134,11 @@ void print_own_summary() {
   }
 }
 
-[[gnu::constructor]] void watch_growths_and_forks() {
-  if (std::getenv(kRunFolderVariable) != nullptr) Account::growth_listener = note_growth;
+[[gnu::constructor]] void start_listening() {
+  if (std::getenv(kRunFolderVariable) != nullptr) {
+    Account::growth_listener = note_growth;
+    FindingFile::loss_listener = note_lost_finding;
+  }
   pthread_atfork(nullptr, nullptr, [] {
     own_sheet = nullptr;
     sheet_is_shared = false;

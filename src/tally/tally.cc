@@ -40,6 +40,7 @@ void Tally::add(const Tally& other) {
   processes += other.processes;
   unfinished += other.unfinished;
   unrecorded += other.unrecorded;
+  lost_findings += other.lost_findings;
 }
 
 CallCounts TallySheet::calls() const {
@@ -54,7 +55,8 @@ Tally TallySheet::tally() const {
           .heaps = heaps,
           .frameworks = frameworks,
           .processes = heaps.used() ? 1U : 0U,
-          .unfinished = heaps.used() && !finished ? 1U : 0U};
+          .unfinished = heaps.used() && !finished ? 1U : 0U,
+          .lost_findings = lost_findings};
 }
 
 }  // namespace strata::detail

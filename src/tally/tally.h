@@ -48,9 +48,10 @@ struct Tally {
   CallCounts calls;
   Heaps heaps;
   FrameworkSet frameworks = 0;
-  std::uint64_t processes = 0;   ///< Those that used a heap.
-  std::uint64_t unfinished = 0;  ///< Those of them that have not run their exit handlers.
-  std::uint64_t unrecorded = 0;  ///< Processes that had no room for their figures.
+  std::uint64_t processes = 0;      ///< Those that used a heap.
+  std::uint64_t unfinished = 0;     ///< Those of them that have not run their exit handlers.
+  std::uint64_t unrecorded = 0;     ///< Processes that had no room for their figures.
+  std::uint64_t lost_findings = 0;  ///< They were printed, but are in no file.
 
   [[nodiscard]] bool nothing_intercepted() const {
     return calls.allocations() + calls.refused == 0 && !heaps.used() && unrecorded == 0;
@@ -60,7 +61,7 @@ struct Tally {
 
 /// A process keeps this in a mapped file in the run's folder, where it outlives a crash or _exit.
 struct TallySheet {
-  static constexpr const char* kFilePrefix = "tally-2-";  // With the version of this layout.
+  static constexpr const char* kFilePrefix = "tally-3-";  // With the version of this layout.
   static constexpr std::size_t kOwnRows = 256;
 
   /// Processors fetch cache lines in pairs.
@@ -70,6 +71,7 @@ struct TallySheet {
   Row shared_row;                        ///< For any further threads.
   Heaps heaps;
   FrameworkSet frameworks = 0;
+  std::uint64_t lost_findings = 0;
   bool finished = false;
 
   [[nodiscard]] CallCounts calls() const;

@@ -1,5 +1,6 @@
 // A program whose ways of ending the tests of the checks look at.
 #include <strata/allocator.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,6 +39,13 @@ int main(int argc, char** argv) {
     for (int descriptor = 3; descriptor < 64; ++descriptor) close(descriptor);
     while (dup(STDOUT_FILENO) < 32) {
     }
+    allocator.deallocate(block);
+  } else if (mode == "cannot_record") {
+    const strata::Buffer buffer(strata::Place::gpu(0), 4);
+    buffer.data<char>()[4] = 1;
+    const rlimit nothing{};  // As on a full disk.
+    if (std::signal(SIGXFSZ, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_FSIZE, &nothing) != 0)
+      return 3;
     allocator.deallocate(block);
   } else if (mode == "forks") {
     if (fork() == 0) return *make_block(20);

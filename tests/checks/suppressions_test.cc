@@ -14,22 +14,29 @@ bool suppresses(std::string_view text) {
       .access = KernelAccess{.source = {{{"Grid::operator[]", "/my src/lib/kernel.cu", 12}}}},
       .launches = {{"_ZN3lib5scaleIN3ops3MulEEEvPf"}},  // void lib::scale<ops::Mul>(float*)
       .allocated_at = SourceStack{{{.function = "Cache::grow", .module = "/lib/libcache.so.1"},
-                                   {"main", "/my src/Größe.cc", 3}}}};
+                                   {"main", "/my src/Größe.cc", 3},
+                                   {"run", "/env/lib/python3.12/site-packages/torch/nn.py", 5}}}};
   return Suppressions(text, "rules").match(report).has_value();
 }
 
 TEST(Suppressions, EachConditionMatchesWhatAReportShows) {
-  for (const char* rule :
-       {"kind=use after free", "kind=Use-After-Free", "kind=*free", "file=kernel.cu",
-        "file=lib/kernel.cu", "file=./lib/*.cu", "file=lib/", "file=/my src/lib/kernel.cu",
-        "file=kernel.cu:12", "file=Größe.cc", "file=libcache.so*", "function=grow",
-        "function=Cache::*", "function=main", "function=Grid::operator[]", "kernel=scale",
-        "kernel=lib::scale<Mul>", "kernel=*ops::Mul*", "kernel=_ZN3lib*"}) {
+  for (const char* rule : {"kind=use after free", "kind=Use-After-Free",
+                           "kind=*free",          "file=kernel.cu",
+                           "file=lib/kernel.cu",  "file=./lib/*.cu",
+                           "file=lib/",           "file=/my src/lib/kernel.cu",
+                           "file=kernel.cu:12",   "file=Größe.cc",
+                           "file=libcache.so*",   "file=/lib/",
+                           "file=torch/",         "file=/env/lib/",
+                           "function=grow",       "function=Cache::*",
+                           "function=main",       "function=Grid::operator[]",
+                           "kernel=scale",        "kernel=lib::scale<Mul>",
+                           "kernel=*ops::Mul*",   "kernel=_ZN3lib*"}) {
     EXPECT_TRUE(suppresses(rule)) << rule;
   }
-  for (const char* rule : {"", "# kind=*", "kind=leak", "file=nel.cu", "file=kernel.cu:1",
-                           "file=/lib/kernel.cu", "function=row", "function=kernel.cu",
-                           "kernel=Mul", "kernel=main", "kind=*free function=shrink"}) {
+  for (const char* rule :
+       {"", "# kind=*", "kind=leak", "file=nel.cu", "file=kernel.cu:1", "file=/lib/kernel.cu",
+        "file=lib/*.so.1", "file=lib/*.py", "function=row", "function=kernel.cu", "kernel=Mul",
+        "kernel=main", "kind=*free function=shrink"}) {
     EXPECT_FALSE(suppresses(rule)) << rule;
   }
 }

@@ -78,6 +78,14 @@ class ClosingLine(RunTest):
         self.assertIn("no findings, but the program exited with 3.", errors)
         self.assertEqual(self.read("f.json")["verdict"], "program_failed")
 
+    def test_a_finding_that_could_not_be_recorded_is_not_taken_for_none(self) -> None:
+        errors = self.strata(2, "--check", "--findings_json=f.json", SUBJECT, "cannot_record")
+        self.assertIn("warning: buffer overflow", errors)
+        self.assertIn("cannot tell, because 1 finding above could not be recorded", errors)
+        self.assertEqual(self.read("f.json")["verdict"], "cannot_tell")
+        limited = ("sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$0" overflow', GALLERY)
+        self.assertIn("no room for its records", self.strata(2, "--check", *limited))
+
     def test_leaks_can_be_warnings(self) -> None:
         errors = self.strata(0, "--check", "--leaks_are_warnings", GALLERY, "leak")
         self.assertIn("warning: leak: ", errors)
@@ -104,6 +112,12 @@ class Suppressions(RunTest):
             errors = self.strata(1, "--check", "--suppressions=my rules", *LEAK_AND_OVERFLOW)
             self.assertNotIn("leak", errors)
             self.assertIn("the checks made 1 finding (1 suppressed)\n", errors)
+
+    def test_a_folder_does_not_match_the_systems_libraries(self) -> None:
+        (self.folder / "rules").write_text("file=lib/")
+        self.strata(1, "--check", "--suppressions=rules", GALLERY, "overflow")
+        (self.folder / "rules").write_text("file=gallery/")
+        self.strata(0, "--check", "--suppressions=rules", GALLERY, "overflow")
 
     def test_the_flag_beats_the_variable(self) -> None:
         (self.folder / "rules").write_text("kind=leak")
@@ -170,6 +184,14 @@ class Outputs(RunTest):
             self.refused("would overwrite", "--check", "--findings_json=new", f"{flag}=./new")
         self.assertEqual(rules.read_text(), "kind=leak")
 
+    def test_a_flag_without_its_value_does_not_destroy_the_program(self) -> None:
+        program = self.folder / "solver"
+        for content in (Path(GALLERY).read_bytes(), b"#!/bin/sh\n"):
+            program.write_bytes(content)
+            for flag in ("--findings_json", "--findings_sarif", "--trace_file"):
+                self.refused("names a program, './solver'", "--check", flag, "./solver")
+            self.assertEqual(program.read_bytes(), content)
+
     def test_a_file_that_cannot_be_written_is_an_error(self) -> None:
         self.refused("cannot write no/f: No such file", "--check", "--findings_json=no/f")
         self.refused("name a file", "--check", "--findings_json=/dev/stdout")
@@ -177,9 +199,10 @@ class Outputs(RunTest):
         self.assertIn("No space left", errors)
 
     def test_an_earlier_verdict_does_not_outlive_a_run_that_cannot_start(self) -> None:
-        (self.folder / "f.json").write_text('{"verdict": "clean"}')
-        self.strata(127, "--check", "--findings_json=f.json", "./missing")
-        self.assertEqual((self.folder / "f.json").read_text(), "")
+        for status, words in ((127, ["./missing"]), (2, ["--suppressions=missing", "true"])):
+            (self.folder / "f.json").write_text('{"verdict": "clean"}')
+            self.strata(status, "--check", "--findings_json=f.json", *words)
+            self.assertEqual((self.folder / "f.json").read_text(), "")
 
 
 if __name__ == "__main__":

@@ -84,6 +84,7 @@ void FindingFile::append(FindingReport report) {
   std::ostringstream record;
   record.imbue(std::locale::classic());  // The program's may group digits.
   Transfer<std::ostream>{record}.one(report);
+  const std::uint64_t size_before = file_.size();
   try {
     if (!created_) file_ = OutputFile::for_this_process(folder_ + "/", kEnding);
     created_ = true;
@@ -91,6 +92,8 @@ void FindingFile::append(FindingReport report) {
   } catch (const Error& error) {
     log(LogLevel::kWarning, error.what());
   }
+  if (file_.size() != size_before || report.suppressed_by) return;
+  if (const auto listener = loss_listener.load()) listener();
 }
 
 std::vector<FindingReport> read_findings(const std::string& folder) {

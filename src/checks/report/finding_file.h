@@ -1,6 +1,7 @@
 // The findings that each process leaves in --report_dir. The format is private.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,11 @@ class FindingFile {
   /// With an empty `folder`, nothing is written.
   explicit FindingFile(std::string folder) : folder_(std::move(folder)) {}
 
-  /// Warns if it cannot.
+  /// Warns if it cannot, and tells the listener unless the finding is suppressed.
   void append(FindingReport report);
+
+  /// It needs a way to `strata run` that takes no descriptor and no room on the disk.
+  static inline constinit std::atomic<void (*)() noexcept> loss_listener{nullptr};
 
  private:
   const std::string folder_;

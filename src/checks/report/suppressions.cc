@@ -41,12 +41,25 @@ bool matches_end(const std::string& pattern, std::string text, std::string_view 
   return true;
 }
 
+// Nearly every stack has frames in an installation's lib/, which a user's "lib/" does not mean.
+bool matches_source(const std::string& pattern, const std::string& path) {
+  const std::size_t installed = path.rfind("/lib/python");
+  return matches(pattern, path) ||
+         matches_end(pattern,
+                     installed == std::string::npos ? path : path.substr(path.find('p', installed)),
+                     "/");
+}
+
+bool matches_binary(const std::string& pattern, const std::string& path) {
+  return matches(pattern, path) || matches(pattern, path.substr(path.rfind('/') + 1));
+}
+
 bool holds_for(const Condition& condition, const Location& frame) {
   const std::string& pattern = condition.pattern;
   if (condition.key == Key::kFunction) return matches_end(pattern, frame.function, "::");
-  return matches_end(pattern, frame.file, "/") || matches_end(pattern, frame.module, "/") ||
+  return matches_source(pattern, frame.file) || matches_binary(pattern, frame.module) ||
          (frame.line != 0 &&
-          matches_end(pattern, frame.file + ":" + std::to_string(frame.line), "/"));
+          matches_source(pattern, frame.file + ":" + std::to_string(frame.line)));
 }
 
 bool holds_for(const Condition& condition, const FindingReport& report) {

@@ -68,6 +68,7 @@ CheckFlags::CheckFlags(const Arguments& arguments, const Options& options,
       switch_or_variable(arguments, "leaks_are_warnings", kLeaksAreWarningsVariable);
   add_output(arguments, "findings_json", findings_as_json);
   add_output(arguments, "findings_sarif", findings_as_sarif);
+  empty_outputs();
 
   if (const auto reason = options.watch ? why_no_watch(options) : std::nullopt) refuse(*reason);
   if (const auto patterns = arguments.value("watch_kernels")) {

@@ -15,15 +15,14 @@ bool switch_or_variable(const Arguments& arguments, std::string_view flag, const
 
 class CheckFlags {
  public:
-  /// Throws Error for whatever would spoil the run. It changes none of the user's files.
+  /// Throws Error for whatever would spoil the run. It empties the outputs as soon as it
+  /// knows that it may, so that an earlier run's verdict cannot pass for this one's.
   CheckFlags(const Arguments& arguments, const Options& options, const std::string& scratch);
 
   /// Each is "NAME=value", and overrides what the environment has.
   [[nodiscard]] const std::vector<std::string>& variables() const { return variables_; }
   [[nodiscard]] bool leaks_are_warnings() const { return leaks_are_warnings_; }
 
-  /// So that an earlier run's verdict cannot pass for this one's. Throws Error.
-  void empty_outputs() const;
   /// Returns false, having said why, if one could not be written.
   [[nodiscard]] bool write_outputs(const CheckedRun& run) const;
 
@@ -33,6 +32,7 @@ class CheckFlags {
     std::string (*format)(const CheckedRun&);
   };
 
+  void empty_outputs() const;
   void add_output(const Arguments& arguments, const std::string& flag,
                   std::string (*format)(const CheckedRun&));
 

@@ -116,7 +116,7 @@ Json tool() {
 /// With no results, only this tells a clean run from one that showed nothing.
 Json invocation(const CheckedRun& run) {
   const bool succeeded = run.verdict() == Verdict::kClean ||
-                         (run.verdict() == Verdict::kFindings && run.watch_failure().empty());
+                         (run.verdict() == Verdict::kFindings && run.doubt().empty());
   const Json note{{"level", succeeded ? "note" : "error"},
                   {"message", message(run.closing_line())}};
   return {{"executionSuccessful", succeeded}, {"toolExecutionNotifications", Json::array({note})}};

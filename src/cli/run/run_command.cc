@@ -44,7 +44,6 @@ ChildEnd run_and_report(const Arguments& arguments) {
   const TemporaryFolder folder("strata-run-");
   const Options options = Options::from_process();
   const CheckFlags flags(arguments, options, folder.path());
-  flags.empty_outputs();
   const Job job(options, folder.path());
   std::vector<std::string> settings = arguments.allocator_variables();
   settings.insert(settings.end(), job.variables().begin(), job.variables().end());

@@ -76,6 +76,14 @@ std::string CheckedRun::watch_failure() const {
   return "no kernel was watched: --watch_kernels left out " + launches(coverage->unchosen_launches);
 }
 
+std::string CheckedRun::doubt() const {
+  if (tally.lost_findings != 0) {
+    return counted(tally.lost_findings, "finding") + " above could not be recorded";
+  }
+  if (tally.unrecorded != 0) return "a process had no room for its records in the temporary folder";
+  return watch_failure();
+}
+
 Phrases CheckedRun::checked() const {
   Phrases checks;
   if (tally.nothing_intercepted()) return checks;
@@ -122,7 +130,7 @@ Phrases CheckedRun::not_covered() const {
 
 Verdict CheckedRun::verdict() const {
   if (count(Severity::kError) != 0) return Verdict::kFindings;
-  if (!watch_failure().empty()) return Verdict::kCannotTell;
+  if (!doubt().empty()) return Verdict::kCannotTell;
   if (ending.status != kExitSuccess) return Verdict::kProgramFailed;
   return tally.nothing_intercepted() ? Verdict::kNothingChecked : Verdict::kClean;
 }
@@ -135,7 +143,7 @@ int CheckedRun::exit_status() const {
 
 std::string CheckedRun::closing_line() const {
   const std::string aside = set_aside(*this);
-  const std::string failure = watch_failure();
+  const std::string failure = doubt();
   if (verdict() == Verdict::kFindings) {
     return "the checks made " + counted(count(Severity::kError), "finding") + aside +
            (failure.empty() ? "" : ". There may be more, because " + failure);

@@ -39,6 +39,8 @@ struct CheckedRun {
 
   /// Why the watch's silence means nothing. Empty if it worked, or was not asked for.
   [[nodiscard]] std::string watch_failure() const;
+  /// Why `findings` may not be all of them. Empty if there is no reason.
+  [[nodiscard]] std::string doubt() const;
   [[nodiscard]] std::vector<std::string> checked() const;
   [[nodiscard]] std::vector<std::string> not_covered() const;
 
