@@ -57,6 +57,9 @@ TEST(HuntCompare, TimingsAreNoiseEvenIfTwoRunsAgreed) {
                                                         {"  99.5 GB/s", "1203.1 GB/s"},
                                                         {"7.1 it/s", "inf it/s"},
                                                         {"[12:59:59.100] go", "[13:00:00.003] go"},
+                                                        {"took 3, ok", "took 9, ok"},
+                                                        {"took 3 s", "took 9 s"},
+                                                        {"5s 20ms/step", "9s 31ms/step"},
                                                         {"pid 100", "pid 2000"}}) {
     const Baseline baseline = learned_from({"n=5, " + first});
     EXPECT_EQ(change(baseline, "n=5, " + second), "same") << first;
@@ -68,8 +71,8 @@ TEST(HuntCompare, ResultsThatOnlyResembleTimingsAreCompared) {
   EXPECT_NE(change(learned_from({"n=1 s=2"}), "n=3 s=2"), "same");
   EXPECT_NE(change(learned_from({"n=1 s=2"}), "n=1 s=3"), "same");
   EXPECT_NE(change(learned_from({"time step error 0.5"}), "time step error 0.6"), "same");
-  for (const std::string form :
-       {"# samples", "wind # m/s", "after # cycles", "eta = #", "time = #"}) {
+  for (const std::string form : {"# samples", "wind # m/s", "after # cycles", "eta = #", "time = #",
+                                 "took # iterations", "first # second 4", "h # s 4"}) {
     const auto with = [&](const char* value) {
       return std::string(form).replace(form.find('#'), 1, value);
     };
@@ -106,6 +109,7 @@ TEST(HuntCompare, HeadersAndRowNumbersDoNotRedeemAnOutputOfNoise) {
                            "x1,ok\r\n@,@\r\n", "# 100 paths\nprice @\n", "step,loss\n1,@\n2,@\n",
                            "t=0.1 u=@\nt=0.2 u=@\nt=0.3 u=@\n", "Timings\ncopy 3 ms\npid 7\n"}) {
     EXPECT_TRUE(is_all_noise(varying(form))) << form;
+    EXPECT_FALSE(learned_from(varying(form)).coverage().has_steady_result) << form;
   }
   for (const char* form :
        {"", "words\n", "1\n2\n3\n", "# 5\n", "4 4\n9 2\n@\n", "sum 5\nseed @\n", "@\nPASSED\n",
@@ -169,6 +173,34 @@ TEST(HuntCompare, ANaNIsNeverNoiseAndIsReportedFirst) {
     EXPECT_EQ(difference->where, "out, line 2");
   }
   EXPECT_EQ(change(learned_from({"info nan"}), "info -nan"), "same");
+}
+
+TEST(HuntCompare, ANaNShowsBetweenTwoRandomWords) {
+  const Baseline baseline = learned_from(
+      {"job abc loss 1.5 best inf saved to def.", "job ghi loss 1.5 best inf saved to jkl."});
+  EXPECT_EQ(change(baseline, "job m7 loss 1.5 best inf saved to n8."), "same");
+  const auto difference = baseline.compare(printing("job mno loss nan best inf saved to pqr."));
+  ASSERT_TRUE(difference);
+  EXPECT_EQ(difference->evidence, Evidence::kNotFinite);
+}
+
+TEST(HuntCompare, AnInfinityExcusesOnlyInfinitiesInItsOwnColumn) {
+  const std::string first = "loss 7 best inf\n";
+  const std::string next = "loss 7 best 7\n";
+  const Baseline baseline = learned_from({first + next, first + next + next});
+  EXPECT_EQ(change(baseline, first + first + next + next), "same");
+  for (const char* last : {"loss nan best 7", "loss inf best 7", "loss 8 best 7", "loss 7 best nan",
+                           "loss 7 best 8"}) {
+    EXPECT_NE(change(baseline, first + last), "same") << last;
+  }
+}
+
+TEST(HuntCompare, TheHuntsOwnVariablesAreNotCompared) {
+  const Baseline baseline = learned_from({"STRATA_ALLOC_FILL_SITES=none\nSTRATA_COUNT 5\n"});
+  EXPECT_EQ(
+      change(baseline, "STRATA_ALLOC_FILL_SITES=d3\nSTRATA_HUNT_HEAL_AFTER=2\nSTRATA_COUNT 5\n"),
+      "same");
+  EXPECT_NE(change(baseline, "STRATA_ALLOC_FILL_SITES=none\nSTRATA_COUNT 6\n"), "same");
 }
 
 TEST(HuntCompare, AddressesAndRandomNamesAreLearned) {
@@ -297,6 +329,19 @@ void expect_rounding_is_learned() {
 TEST(HuntCompare, RoundingIsLearnedInArraysOfFloatsAndDoubles) {
   expect_rounding_is_learned<float>();
   expect_rounding_is_learned<double>();
+}
+
+TEST(HuntCompare, RoundingInLargeNumbersExcusesSmallOnesOnlyOnceASumHasCancelled) {
+  const auto run = [](float large, float small, float other) {
+    return bytes_of<float>({large, large, large, small, other, 0});
+  };
+  Baseline baseline = learned_from({run(1e8F, 0.5F, 2), run(1.00001e8F, 0.5F, 2)});
+  EXPECT_NE(change(baseline, run(1e8F, 9.5F, 2)), "same");
+  baseline.learn(printing(run(1.00001e8F, 9.5F, 2)));
+  EXPECT_EQ(change(baseline, run(1e8F, 0.5F, 30)), "same");
+  EXPECT_EQ(
+      baseline.coverage().noisy,
+      Names{"out, the last bits of its floating-point numbers, and any change of up to 1000"});
 }
 
 }  // namespace

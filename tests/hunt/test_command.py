@@ -130,6 +130,14 @@ class HuntTest(unittest.TestCase):
         self.assertIn("exit status 1 whatever the fill", failing["stop_reason"])
         hunt(PROGRAM, "fails", "pinned", status=1)
 
+    def test_a_program_that_logs_its_environment_is_clean(self) -> None:
+        hunt("sh", "-c", 'env | sort; "$0"', PROGRAM, status=0)
+
+    def test_a_program_may_fail_on_the_baseline_before_it_writes_its_file(self) -> None:
+        script = 'sums=$("$0" pinned | grep pinned); [ "$sums" != "pinned 61" ] && echo $sums > out'
+        report = hunt("--compare=out", "sh", "-c", script, PROGRAM, status=1, cwd=self.folder)
+        self.assertEqual(list(map(named_line, report["findings"])), [line_of("pinned")])
+
     def test_the_command_reproduces_the_change_and_keeps_arguments_as_text(self) -> None:
         (finding,) = hunt(PROGRAM, "pinned", "it's $(touch x); `touch x`", status=1)["findings"]
         self.assertEqual(finding["change"]["before"], "pinned 61")

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <sstream>
 #include <utility>
 
 #include "cli/hunt/compare/output_model.h"
@@ -72,6 +73,7 @@ class BinaryModel final : public OutputModel {
     if (!learn_rounding(content, sizeof(double), kDoubleRoundingNoise)) {
       learn_rounding(content, sizeof(float), kRoundingNoise);
     }
+    if (width_ != 0 && shows_cancellation(content)) rounding_.absolute = largest_error_;
     for (std::size_t offset = next_change(content, 0); offset < content.size();
          offset = next_change(content, offset + kWord)) {
       noisy_words_[offset / kWord] = true;
@@ -84,16 +86,19 @@ class BinaryModel final : public OutputModel {
     OutputCoverage coverage;
     const std::size_t noisy_bytes = std::min(kWord * noisy_word_count_, content_.size());
     coverage.has_content = true;
-    coverage.has_wild_result = 2 * noisy_bytes > content_.size();
-    coverage.has_steady_result = !coverage.has_wild_result;
     if (noisy_bytes > 0) {
       // Two runs leave some random words equal, such as zeros, so most of them stands for all.
       coverage.is_all_noise = 2 * noisy_bytes > content_.size() - header_size();
       coverage.noisy.push_back({coverage.is_all_noise ? Kind::kWildResult : Kind::kLooseResult,
                                 std::to_string(noisy_bytes) + " of its bytes"});
     }
+    coverage.has_wild_result = coverage.is_all_noise;
+    coverage.has_steady_result = !coverage.is_all_noise;
     if (width_ != 0) {
-      coverage.noisy.push_back({Kind::kLooseResult, "the last bits of its floating-point numbers"});
+      std::ostringstream text;
+      text << "the last bits of its floating-point numbers";
+      if (rounding_.absolute > 0) text << ", and any change of up to " << rounding_.absolute;
+      coverage.noisy.push_back({Kind::kLooseResult, text.str()});
     }
     return coverage;
   }
@@ -124,6 +129,17 @@ class BinaryModel final : public OutputModel {
     return content.size();
   }
 
+  /// A sum that cancels is small, but its error is as large as the others'. Allowing every number
+  /// that much hides changes in the small ones, so it waits until such a sum has been seen.
+  [[nodiscard]] bool shows_cancellation(std::string_view content) const {
+    for (std::size_t offset = next_change(content, 0); offset < content.size();
+         offset = next_change(content, offset + kWord)) {
+      const double error = number_at(content_, offset, width_) - number_at(content, offset, width_);
+      if (std::abs(error) <= largest_error_) return true;
+    }
+    return false;
+  }
+
   /// Takes the output for numbers of this width if most of its changes are then below `bound`.
   bool learn_rounding(std::string_view content, std::size_t width, double bound) {
     if (width < width_ && !compare(content)) return true;
@@ -141,17 +157,19 @@ class BinaryModel final : public OutputModel {
       if (change < bound) {
         ++small_changes;
         seen.relative = std::max(seen.relative, kNoiseMargin * change);
-        // A sum that cancels is small, but its error is as large as the others'.
         seen.absolute = std::max(seen.absolute, std::abs(before - after));
       }
     }
     // Every other float is the low half of a double, so doubles must explain nearly everything.
     const std::size_t needed = width == sizeof(double) ? changes - changes / 10 : changes / 2 + 1;
     if (changes == 0 || small_changes < needed || (width_ != 0 && width > width_)) return false;
-    if (width != width_) rounding_ = {};
+    if (width != width_) {
+      rounding_ = {};
+      largest_error_ = 0;
+    }
     width_ = width;
-    rounding_ = {std::max(rounding_.relative, seen.relative),
-                 std::max(rounding_.absolute, seen.absolute)};
+    rounding_.relative = std::max(rounding_.relative, seen.relative);
+    largest_error_ = std::max(largest_error_, seen.absolute);
     return true;
   }
 
@@ -161,6 +179,7 @@ class BinaryModel final : public OutputModel {
   std::size_t noisy_word_count_ = 0;
   std::size_t width_ = 0;  ///< Of its numbers, once it is known to hold numbers.
   Tolerance rounding_;
+  double largest_error_ = 0;  ///< Of the changes that were rounding.
 };
 
 }  // namespace

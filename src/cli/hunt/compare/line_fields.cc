@@ -20,12 +20,12 @@ constexpr auto kWorkUnits = std::to_array<std::string_view>(
      "flop",  "mflop",   "gflop",  "tflop", "it",     "iter", "step",  "steps",   "op",    "ops",
      "items", "samples", "tokens", "tok",   "images", "img",  "batch", "batches", "frames"});
 constexpr auto kIncidentalLabels =
-    std::to_array<std::string_view>({"elapsed", "took", "runtime", "walltime", "timestamp", "pid"});
+    std::to_array<std::string_view>({"elapsed", "runtime", "walltime", "timestamp", "pid"});
 constexpr auto kVerdictWords =
     std::to_array<std::string_view>({"ok", "pass", "passed", "success", "succeeded", "correct",
                                      "verified", "true", "false", "fail", "failed", "failure"});
 constexpr auto kDoubtfulWords = std::to_array<std::string_view>(
-    {"time", "duration", "latency", "throughput", "bandwidth", "speedup", "eta", "cycles",
+    {"took", "time", "duration", "latency", "throughput", "bandwidth", "speedup", "eta", "cycles",
      "minutes", "ns", "us", "ms", "sec", "seconds"});
 
 std::string_view leading_word(std::string_view text) {
@@ -53,6 +53,15 @@ bool starts_with_time_unit(std::string_view rest) {
   // In "n=1 s=2", s is the next label.
   const std::string_view next = trim(rest);
   return is_listed(word, kTimeUnits) && !next.starts_with('=') && !next.starts_with(':');
+}
+
+/// As in "h 5 s 4" and "first 5 second 4".
+bool unit_may_be_a_label(std::string_view rest) {
+  const std::string_view text = trim(rest);
+  const std::string_view word = leading_word(text);
+  const std::string_view next = trim(text.substr(word.size()));
+  return text.data() != rest.data() && (word == "s" || word == "second") && !next.empty() &&
+         (is_digit(next.front()) || next.front() == '-');
 }
 
 /// The "time" of "elapsed_time: ". In "time step error 0.5" the number is a result.
@@ -140,12 +149,16 @@ struct ShapeHash {
 }  // namespace
 
 bool Field::is_incidental() const {
-  return clock_length(text) > 0 || starts_with_time_unit(rest) ||
-         is_listed(last_word(label), kIncidentalLabels);
+  if (clock_length(text) > 0) return true;
+  if (starts_with_time_unit(rest) && !unit_may_be_a_label(rest)) return true;
+  const std::string_view word = last_word(label);
+  // In "took 7 iterations" the number is a result.
+  return same_name(word, "took") ? leading_word(trim(rest)).empty()
+                                 : is_listed(word, kIncidentalLabels);
 }
 
 bool Field::may_be_incidental() const {
-  return is_listed(last_word(label), kDoubtfulWords) ||
+  return is_listed(last_word(label), kDoubtfulWords) || starts_with_time_unit(rest) ||
          is_listed(leading_word(trim(rest)), kDoubtfulWords);
 }
 

@@ -9,6 +9,15 @@
 namespace strata::detail::hunting {
 namespace {
 
+/// The beginnings of those that differ from one run of a hunt to the next.
+constexpr auto kHuntsVariables = std::to_array<std::string_view>(
+    {"STRATA_ALLOC_FILL_", "STRATA_HUNT_", "STRATA_REPORT_DIR", "STRATA_RUN_", "STRATA_WATCH"});
+
+bool names_a_hunts_variable(std::string_view line) {
+  return contains(line, "STRATA_") &&
+         std::ranges::any_of(kHuntsVariables, [&](auto name) { return contains(line, name); });
+}
+
 /// POSIX would take \d for the letter d, and the pattern would quietly match nothing.
 std::string expand_digit_classes(std::string_view pattern) {
   std::string expanded;
@@ -54,6 +63,7 @@ LineFilter::LineFilter(const std::vector<std::string>& patterns) {
 }
 
 bool LineFilter::matches(std::string_view line) const {
+  if (names_a_hunts_variable(line)) return true;
   if (patterns_.empty()) return false;
   const std::string terminated(line);
   return std::any_of(patterns_.begin(), patterns_.end(), [&](const auto& pattern) {

@@ -1,4 +1,5 @@
-// The patterns of --ignore.
+// The lines that are not compared: those that --ignore matches, and those in which a program logs
+// the variables that the hunt sets.
 #pragma once
 
 #include <regex.h>

@@ -84,13 +84,78 @@ void pair_lines(const LineGroup& before, const LineGroup& after, const RowCompar
   if (if_sorted > 0) sorted(visit);
 }
 
-bool any_non_finite(const LineGroup& group) {
-  GroupReader lines(group);
-  for (std::string_view line; !(line = lines.next()).empty();) {
-    if (has_non_finite(line, group.wording)) return true;
-  }
-  return false;
+bool is_non_finite(const Field& field) {
+  return !std::isfinite(field.value) && !field.is_incidental();
 }
+
+/// Of the whole line, whatever a mask covers.
+std::size_t count_non_finite(std::string_view line) {
+  std::size_t count = 0;
+  FieldReader fields(line);
+  while (const std::optional<Field> field = fields.next()) count += is_non_finite(*field) ? 1 : 0;
+  return count;
+}
+
+/// The values between two random words have no columns, but a new NaN among them still shows.
+template <typename Visit>
+void visit_masked_non_finite(const LineGroup& before, const LineGroup& after, const Visit& visit) {
+  std::size_t most = 0;
+  GroupReader befores(before);
+  for (std::string_view line; !(line = befores.next()).empty();) {
+    most = std::max(most, count_non_finite(line));
+  }
+  GroupReader afters(after);
+  for (std::string_view line; !(line = afters.next()).empty();) {
+    if (count_non_finite(line) <= most) continue;
+    FieldReader fields(line);
+    Field found = fields.next().value();
+    while (!is_non_finite(found)) found = fields.next().value();
+    visit(ChangedField{before.front, line, {before.front}, found});
+    return;
+  }
+}
+
+/// Lines that vary in number cannot be paired, so each is held against one of the first run's, and
+/// the spread of them all.
+class Yardstick {
+ public:
+  explicit Yardstick(const LineGroup& group) : seen_(count_columns(group)) {
+    std::size_t most_finite = 0;
+    GroupReader lines(group);
+    for (std::string_view line; !(line = lines.next()).empty();) {
+      std::size_t finite = 0;
+      Columns columns(line, group.wording);
+      for (std::size_t column = 0; const std::optional<Field> field = columns.next(); ++column) {
+        seen_.at(column) |= class_of(*field);
+        finite += std::isfinite(field->value) ? 1 : 0;
+      }
+      if (line_.empty() || finite > most_finite)
+        std::tie(line_, most_finite) = std::pair(line, finite);
+    }
+  }
+
+  /// The first of those with the most finite values.
+  [[nodiscard]] std::string_view line() const { return line_; }
+
+  /// A column that starts as "best inf" may be infinite or finite, but not NaN.
+  [[nodiscard]] bool excuses(const ChangedField& change) const {
+    return (class_of(change.before) | class_of(change.after)) != kFinite &&
+           (seen_.at(change.column) & class_of(change.after)) != 0;
+  }
+
+ private:
+  static constexpr std::uint8_t kFinite = 1;
+  static constexpr std::uint8_t kInfinite = 2;
+  static constexpr std::uint8_t kNaN = 4;
+
+  static std::uint8_t class_of(const Field& field) {
+    if (std::isnan(field.value)) return kNaN;
+    return std::isinf(field.value) ? kInfinite : kFinite;
+  }
+
+  std::string_view line_;
+  std::vector<std::uint8_t> seen_;  ///< The classes in each column.
+};
 
 /// Where first_out_of_step() is in one text.
 struct Position {
@@ -144,7 +209,7 @@ void UnpairedLines::add(const LineGroup& before, const LineGroup& after, const T
 bool has_non_finite(std::string_view line, const Wording& wording) {
   Columns columns(line, wording);
   while (const std::optional<Field> field = columns.next()) {
-    if (!std::isfinite(field->value) && !field->is_incidental()) return true;
+    if (is_non_finite(*field)) return true;
   }
   return false;
 }
@@ -166,14 +231,14 @@ void for_each_change(const LineGroup& before, const LineGroup& after, const Text
     visit(change);
     return true;
   };
-  if (!noise.is_unsteady(before.wording.id)) {
-    pair_lines(before, after, rows, visit_all);
-  } else if (!any_non_finite(before)) {
-    // These cannot be paired, so each is held against the first, and the spread of them all.
-    GroupReader lines(after);
-    for (std::string_view line; !(line = lines.next()).empty();) {
-      rows.in_line(before.front, line, visit_all);
-    }
+  if (before.wording.mask != nullptr) visit_masked_non_finite(before, after, visit);
+  if (!noise.is_unsteady(before.wording.id)) return pair_lines(before, after, rows, visit_all);
+  const Yardstick yardstick(before);
+  GroupReader lines(after);
+  for (std::string_view line; !(line = lines.next()).empty();) {
+    rows.in_line(yardstick.line(), line, [&](const ChangedField& change) {
+      return yardstick.excuses(change) || visit_all(change);
+    });
   }
 }
 

@@ -169,6 +169,7 @@ class TextCoverage {
     // Beside nothing but timings, the words below a title may be the results.
     coverage_.is_all_noise =
         !places_.empty() && !has_result && (coverage_.has_wild_result || !has_words_);
+    coverage_.has_steady_result &= !coverage_.is_all_noise;
 
     const char* counted_to = text_.data();
     std::size_t number = 1;

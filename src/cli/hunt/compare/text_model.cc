@@ -55,7 +55,7 @@ class TextModel final : public OutputModel {
     content = without_mark(content);
     if (content == content_) return std::nullopt;
     const auto misplaced = first_out_of_step(content_, content, wordings_, noise_);
-    if (!misplaced && !noise_.has_unsteady()) return std::nullopt;
+    if (!misplaced && !noise_.has_unsteady() && wordings_.masks().empty()) return std::nullopt;
     if (auto difference = most_telling(LineIndex(content, wordings_))) return difference;
     if (!misplaced || order_varies_) return std::nullopt;
     // Every line has its partner, so neither of these is empty.
@@ -111,7 +111,8 @@ class TextModel final : public OutputModel {
       unpaired.add(before, after, noise_);
       for_each_change(before, after, noise_, [&](const ChangedField& change) {
         const bool not_finite =
-            std::isfinite(change.before.value) != std::isfinite(change.after.value);
+            std::isfinite(change.before.value) != std::isfinite(change.after.value) ||
+            std::isnan(change.after.value);
         keep_most_telling(best,
                           {not_finite ? Evidence::kNotFinite : Evidence::kValue, change.before_line,
                            change.after_line, change.before.text.data(), change.after.text.data()});

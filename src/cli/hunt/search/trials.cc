@@ -57,6 +57,13 @@ void check_usable(const Run& run) {
   }
 }
 
+bool ended_before_its_results(const Run& run) {
+  const auto is_missing = [](const Output& output) { return !output.content; };
+  return run.outcome.ending.was_cut_short() ||
+         (run.outcome.ending != Ending{} && !run.sites.empty() &&
+          std::ranges::any_of(run.outcome.outputs, is_missing));
+}
+
 }  // namespace
 
 std::string describe(const Difference& difference) {
@@ -74,7 +81,7 @@ Trials::Trials(Subject& subject, const HuntSettings& settings)
 void Trials::establish_baseline() {
   Run first = first_run();
   // The baseline is a fill like any other, and may be the one that the program cannot stand.
-  if (first.outcome.ending.was_cut_short()) {
+  if (ended_before_its_results(first)) {
     std::swap(fills_.at(0), fills_.at(1));
     first = first_run();
   }
