@@ -134,6 +134,14 @@ TEST(RunCommand, MentionsOnlyTheFrameworksThatTheProgramLoaded) {
   EXPECT_TRUE(has(told("libc10_cuda.so xla_cuda_plugin.so", run), "CACHING=1 and XLA_PYTHON"));
   EXPECT_TRUE(has(told("libc10_cuda.so", R"("$strata" hunt --)"), torch));
   EXPECT_FALSE(has(told("libother.so", R"("$strata" hunt --)"), "PYTORCH"));
+
+  // Only a failure calls for the warning about graphs.
+  const std::string graphs = "torch.cuda.graph fails";
+  for (const std::string& start : {run, std::string(R"("$strata" hunt --)")}) {
+    EXPECT_FALSE(has(told("libc10_cuda.so", start), graphs)) << start;
+    EXPECT_TRUE(has(told("libc10_cuda.so", "mode=abort; " + start), graphs)) << start;
+    EXPECT_FALSE(has(told("xla_cuda_plugin.so", "mode=abort; " + start), graphs)) << start;
+  }
 }
 
 TEST(RunCommand, ExplainsWhatItCannotRun) {

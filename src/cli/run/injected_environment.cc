@@ -101,15 +101,19 @@ ChildEnvironment injected_environment(const std::vector<std::string>& settings,
   return child;
 }
 
-std::string notice_of_pools_off(FrameworkSet frameworks) {
+std::string notice_of_pools_off(FrameworkSet frameworks, bool program_failed) {
   std::string settings;
+  std::string caveats;
   for (std::size_t row = 0; row < kFrameworks.size(); ++row) {
     if ((frameworks & framework_bit(row)) == 0) continue;
     settings += std::string(settings.empty() ? "" : " and ") + kFrameworks[row].variable + "=" +
                 kFrameworks[row].value;
+    if (program_failed && !kFrameworks[row].caveat.empty()) {
+      caveats.append("strata: ").append(kFrameworks[row].caveat).append("\n");
+    }
   }
   if (settings.empty()) return {};
-  return "strata: set " + settings + ", so that each tensor was a block of its own\n";
+  return "strata: set " + settings + ", so that each tensor was a block of its own\n" + caveats;
 }
 
 }  // namespace strata::detail

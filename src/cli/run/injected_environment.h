@@ -19,7 +19,8 @@ struct ChildEnvironment {
 ChildEnvironment injected_environment(const std::vector<std::string>& settings,
                                       const std::string& folder);
 
-/// The line that tells the user of these frameworks' variables, or "" for none.
-std::string notice_of_pools_off(FrameworkSet frameworks);
+/// Tells the user of these frameworks' variables, or is "" for none. After a failure, it also says
+/// what they are known to break.
+std::string notice_of_pools_off(FrameworkSet frameworks, bool program_failed);
 
 }  // namespace strata::detail

@@ -56,7 +56,8 @@ ChildEnd run_and_report(const Arguments& arguments) {
   ChildEnd ending = run_in_foreground(arguments.operands(), child.variables);
   const bool watches_bytes = CheckPlan(options).watches_bytes();
   const Tally tally = total_tally(folder.path());
-  std::fputs(notice_of_pools_off(child.pools_off & tally.frameworks).c_str(), stderr);
+  const FrameworkSet pools_off = child.pools_off & tally.frameworks;
+  std::fputs(notice_of_pools_off(pools_off, ending.status != kExitSuccess).c_str(), stderr);
   if (tally.nothing_intercepted()) {
     std::fprintf(stderr, "strata: warning: %s\n", kNothingIntercepted);
   } else if (stats) {

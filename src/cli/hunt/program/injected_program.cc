@@ -103,6 +103,7 @@ Outcome InjectedProgram::run_with(std::vector<std::string> variables, const std:
                                     .input = &input_});
   last_elapsed_ = child.elapsed;
   pools_off_ |= environment.pools_off & total_tally(folder).frameworks;
+  if (child.ending == Ending{}) every_run_failed_ = false;
 
   Outcome outcome{child.ending, {}, std::move(child.error_tail)};
   outcome.outputs.push_back({std::string(kStandardOutput), std::move(child.output)});
@@ -114,7 +115,9 @@ Outcome InjectedProgram::run_with(std::vector<std::string> variables, const std:
   return outcome;
 }
 
-std::string InjectedProgram::notice() const { return notice_of_pools_off(pools_off_); }
+std::string InjectedProgram::notice() const {
+  return notice_of_pools_off(pools_off_, every_run_failed_);
+}
 
 void InjectedProgram::add_notes(bool found_dependence, std::vector<std::string>& notes) const {
   if (checks_had_findings_) {

@@ -54,6 +54,7 @@ class InjectedProgram final : public Subject {
   bool checks_had_findings_ = false;
   std::set<std::string> watch_findings_;  ///< Their kinds, but for uninitialized reads.
   FrameworkSet pools_off_ = 0;
+  bool every_run_failed_ = true;
 };
 
 }  // namespace strata::detail::hunting
