@@ -29,7 +29,8 @@ class HuntTest(unittest.TestCase):
     def test_a_correct_program_with_noisy_output_is_clean(self) -> None:
         report = hunt(PROGRAM, status=0)
         self.assertEqual((report["verdict"], report["sites"], report["findings"]), ("clean", 4, []))
-        self.assertIn("line 9: work", report["notes"][0])
+        # On a busy machine, a note of one very slow run can come before this one.
+        self.assertRegex("\n".join(report["notes"]), "Taken as noise: .*line 9: work")
 
     def test_each_place_is_traced_to_its_line_and_bytes(self) -> None:
         report = hunt(PROGRAM, "device", "pinned", "managed", status=1)
