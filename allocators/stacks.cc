@@ -13,8 +13,9 @@ using Idle = PoolPolicy::Idle;
 
 // The layers, as functions that nest.
 
-std::unique_ptr<Stack> retry(Surroundings* surroundings, std::unique_ptr<Pool> pool) {
-  return std::make_unique<Retry>(std::move(pool), surroundings);
+std::unique_ptr<Stack> retry(Surroundings* surroundings, std::unique_ptr<Pool> pool,
+                             Spill* spill = nullptr) {
+  return std::make_unique<Retry>(std::move(pool), surroundings, spill);
 }
 
 std::unique_ptr<Pool> stream_safe(const std::shared_ptr<Context>& context, const PoolPolicy& policy,
@@ -75,43 +76,79 @@ SegmentSizes host_segment_sizes(const PoolPolicy& policy) {
   return {tuning::kHostSegmentGranularity, tuning::kLeastHostSegment, host_memory_bytes()};
 }
 
+std::size_t headroom(const Options& options, const Context& context) {
+  if (options.spill_to_host_mb == 0) return 0;
+  return std::min(tuning::kSpillHeadroom,
+                  context.device_info().total_bytes / tuning::kSpillHeadroomDivisor);
+}
+
+bool prepare_nccl_for_pages(const Options& options) {
+  return options.backend == Backend::kSim || keep_nccl_off_virtual_memory();
+}
+
+std::unique_ptr<Stack> stack_of_pages(const StackParts& parts, std::shared_ptr<PageSupply> supply,
+                                      const PoolPolicy& policy) {
+  const auto& [options, account, surroundings, context, spill] = parts;
+  const PageSizes sizes{.least_growth = least_growth(options),
+                        .single_pages = options.tight_memory || options.gpu_memory_limit_mb != 0};
+
+  auto best_fit =
+      BestFit::over_pages(PageSource(std::move(supply), headroom(options, *context)), sizes);
+  return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)), spill);
+}
+
 }  // namespace
 
 bool wants_virtual_memory(const StackParts& parts) {
-  const auto& [options, account, surroundings, context] = parts;
+  const auto& [options, account, surroundings, context, spill] = parts;
   if (options.sanitizer_annotations) return false;  // The sanitizer follows them only in segments.
   if (!options.use_virtual_memory || context->device_info().page_bytes == 0 ||
       options.use_system_allocator || options.allocator_strategy != Strategy::kAutoGrowth) {
     return false;
   }
-  if (options.backend != Backend::kSim && !keep_nccl_off_virtual_memory()) return false;
+  if (!prepare_nccl_for_pages(options)) return false;
   // Where addresses are rationed, stitches and the program need as many again as the heap does.
   const PageSource source(context, account);
   return source.reserve(2 * tuning::kAddressesPerByte * source.most_bytes()) != nullptr;
 }
 
-std::unique_ptr<Stack> make_virtual_stack(const StackParts& parts) {
-  const auto& [options, account, surroundings, context] = parts;
-  const PageSizes sizes{.least_growth = least_growth(options),
-                        .single_pages = options.tight_memory || options.gpu_memory_limit_mb != 0};
+std::unique_ptr<Spill> make_spill(const Options& options, const std::shared_ptr<PageSupply>& device,
+                                  HostPageCache* host) {
+  if (host == nullptr) return nullptr;
+  prepare_nccl_for_pages(options);
+  return std::make_unique<Spill>(device, *host, headroom(options, *device->context()));
+}
 
-  auto best_fit = BestFit::over_pages(PageSource(context, account), sizes);
-  const PoolPolicy policy = policy_for(options, false, tuning::kSmallestDevicePage);
-  return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
+std::unique_ptr<Stack> make_virtual_stack(const StackParts& parts) {
+  return stack_of_pages(parts, std::make_shared<PageSupply>(parts.context, parts.account),
+                        policy_for(parts.options, false, tuning::kSmallestDevicePage));
+}
+
+// Only pages can sleep, so the options that ask for segments do not apply.
+std::unique_ptr<Stack> make_tag_stack(const StackParts& parts,
+                                      std::shared_ptr<SleepablePages> pages) {
+  prepare_nccl_for_pages(parts.options);
+  PoolPolicy policy = policy_for(parts.options, false, tuning::kSmallestDevicePage);
+  policy.idle = std::min(policy.idle, Idle::kReleaseAtOnce);
+  policy.has_twins = true;
+  return stack_of_pages(parts, std::move(pages), policy);
 }
 
 std::unique_ptr<Stack> make_segment_stack(const StackParts& parts, bool unpooled,
                                           const SourceWrapper& wrap) {
-  const auto& [options, account, surroundings, context] = parts;
+  const auto& [options, account, surroundings, context, spill] = parts;
   const PoolPolicy policy = segment_policy(options, unpooled);
 
-  auto best_fit = BestFit::over_segments(wrap(make_device_source(context)), account,
-                                         device_segment_sizes(parts, policy));
-  return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)));
+  // An unpooled block must be the driver's own allocation, so it cannot spill.
+  auto source = make_device_source(context, unpooled ? 0 : headroom(options, *context));
+  auto best_fit =
+      BestFit::over_segments(wrap(std::move(source)), account, device_segment_sizes(parts, policy));
+  return retry(&surroundings, stream_safe(context, policy, std::move(best_fit)),
+               unpooled ? nullptr : spill);
 }
 
 std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts) {
-  const auto& [options, account, surroundings, context] = parts;
+  const auto& [options, account, surroundings, context, spill] = parts;
   const PoolPolicy policy{Idle::kNeverReuse, {.segment_alignment = tuning::kSmallestDevicePage}};
 
   auto best_fit = BestFit::over_segments(make_guard_page_source(context, account), account);
@@ -119,7 +156,7 @@ std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts) {
 }
 
 std::unique_ptr<Stack> make_managed_stack(const StackParts& parts, ManagedCache& cache) {
-  const auto& [options, account, surroundings, context] = parts;
+  const auto& [options, account, surroundings, context, spill] = parts;
   const PoolPolicy policy{.idle = Idle::kNeverReuse,
                           .heap = {.segment_alignment = kDriverAlignment},
                           .is_streamless = true};
@@ -130,7 +167,7 @@ std::unique_ptr<Stack> make_managed_stack(const StackParts& parts, ManagedCache&
 
 std::unique_ptr<Stack> make_pinned_stack(const StackParts& parts, unsigned host_flags,
                                          bool unpooled) {
-  const auto& [options, account, surroundings, context] = parts;
+  const auto& [options, account, surroundings, context, spill] = parts;
   PoolPolicy policy = policy_for(options, unpooled, tuning::kHostSegmentGranularity);
   if (!policy.reuses()) policy.heap.segment_alignment = kDriverAlignment;
 

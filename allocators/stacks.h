@@ -17,6 +17,7 @@ struct StackParts {
   Account& account;
   Surroundings& surroundings;
   std::shared_ptr<Context> context;  ///< Null for CPU memory.
+  Spill* spill = nullptr;            ///< For the stacks of ordinary device memory.
 };
 
 /// Puts a source of its own over a source of device segments.
@@ -26,8 +27,14 @@ using SourceWrapper = std::function<std::unique_ptr<Source>(std::unique_ptr<Sour
 /// driver for addresses, so the answer may differ from one call to the next.
 bool wants_virtual_memory(const StackParts& parts);
 
-// The facade's, as the options choose. The pools of the first four are StreamSafe.
+/// Null without `host`.
+std::unique_ptr<Spill> make_spill(const Options& options, const std::shared_ptr<PageSupply>& device,
+                                  HostPageCache* host);
+
+// The facade's, as the options choose. The pools of the first five are StreamSafe.
 std::unique_ptr<Stack> make_virtual_stack(const StackParts& parts);
+std::unique_ptr<Stack> make_tag_stack(const StackParts& parts,
+                                      std::shared_ptr<SleepablePages> pages);
 std::unique_ptr<Stack> make_segment_stack(const StackParts& parts, bool unpooled,
                                           const SourceWrapper& wrap);
 std::unique_ptr<Stack> make_guard_page_stack(const StackParts& parts);

@@ -236,6 +236,23 @@ inline constexpr std::size_t kLeastHugeSegment = 32 * kMiB;
 inline constexpr std::size_t kHugePageSlice = 16 * kMiB;
 inline constexpr std::size_t kMostHugePageThreads = 8;
 
+// Sleep and spill.
+
+/// A host copy is pinned and copied in pieces of this size. The first takes about 20 ms to pin.
+inline constexpr std::size_t kHostCopyPiece = 256 * kMiB;
+/// Pinning zeroes on many threads and then registers on one, so a few pieces overlap well.
+inline constexpr std::size_t kPiecesPinnedAtOnce = 3;
+/// A kept piece is used again if it is too large by no more than this part of the whole copy.
+inline constexpr std::size_t kHostCopySlackDivisor = 100;
+/// Larger handles of host pages are no cheaper to make, and fit fewer later spills.
+inline constexpr std::size_t kLargestHostHandle = 64 * kMiB;
+/// Spilled blocks up to this size share pages.
+inline constexpr std::size_t kLargestSharedSpill = kMiB;
+/// A program that spills has filled the device, and CUDA still needs memory to load kernels and to
+/// make graphs. So this much is left to it, or this part of a small device.
+inline constexpr std::size_t kSpillHeadroom = 256 * kMiB;
+inline constexpr std::size_t kSpillHeadroomDivisor = 32;
+
 // A framework's tensors.
 
 /// Records of freed tensors that are kept for the next ones. It covers a training step's swing.

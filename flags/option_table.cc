@@ -94,6 +94,9 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
      kInteger<&Options::gpu_allocator_retry_time, 0, kMillisecondsInADay>, kAtStart,
      "How many milliseconds a request that does not fit waits for another thread to free memory, "
      "before it fails."},
+    {"spill_to_host_mb", kSize<&Options::spill_to_host_mb, kMiB>, kAtStart,
+     "How much host memory may stand in for each device's, when a request would otherwise fail. "
+     "Kernels are many times slower on it. 0 means none."},
     {"auto_growth_chunk_size_in_mb", kSize<&Options::auto_growth_chunk_size_in_mb, kMiB>, kAtStart,
      "The least memory to take from the driver at a time. With 0, Strata chooses."},
     {"free_idle_chunk", kSwitch<&Options::free_idle_chunk>, kAtStart,

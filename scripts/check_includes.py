@@ -33,9 +33,9 @@ PARTS = {
         ["pinned"],
         ["retry"],
         ["stacks"],
-        ["resources"],
+        ["resources", "tags"],
     ],
-    "facade": [["routing"], ["settings"], ["debug_path"], ["facade"], ["sharing"], ["api"]],
+    "facade": [["routing"], ["settings"], ["debug_path"], ["facade"], ["sharing"], ["sleep"], ["api"]],
     "collective": [
         ["operation", "reduction"],
         ["connection"],
@@ -55,8 +55,10 @@ ENTRY_HEADERS = {
     "allocators/pinned": "pinned_host.h",
     "allocators/retry": "retry.h",
     "allocators/resources": "resources.h",
+    "allocators/tags": "tag_heap.h",
     "facade/routing": "router.h",
     "facade/sharing": "sharing.h",
+    "facade/sleep": "moves.h",
 }
 UNRESTRICTED = {"bench", "tests"}
 PUBLIC_API_ONLY = {"examples", "python"}

@@ -8,7 +8,9 @@ namespace {
 /// Where a place's memory is at one moment.
 struct Balance {
   Place place;
-  std::size_t live = 0;
+  std::size_t live = 0;  ///< Less the next two, which are in whole pages.
+  std::size_t sleeping = 0;
+  std::size_t spilled = 0;
   std::size_t reserved = 0;
   std::size_t limit = Account::kNoLimit;
   bool limit_is_from_flag = true;
@@ -18,7 +20,9 @@ struct Balance {
     Account& account = pool.account();
     const Stats stats = account.stats();
     place = account.place();
-    live = stats.live_bytes;
+    sleeping = stats.sleeping_bytes;
+    spilled = stats.spilled_bytes;
+    live = stats.live_bytes - std::min(stats.live_bytes, sleeping + spilled);
     reserved = stats.reserved_bytes;
     limit = pool.is_spared() ? account.ceiling() : account.limit();
     limit_is_from_flag = limit == account.ceiling();
@@ -127,11 +131,20 @@ Cause cause_of(const Pool& pool, const Request& request, const Balance& now,
   return {advice_when_stranded(missing, now, usage), true};
 }
 
+std::string describe_spill(const HostPageCache& spill, const Balance& now) {
+  const std::string text = format_bytes(now.spilled) + " of the " + format_bytes(spill.limit()) +
+                           " that --spill_to_host_mb allows";
+  const Status refusal = spill.refusal();
+  return refusal == Status::kSuccess ? text
+                                     : text + ". The host gave no more: " + describe(refusal);
+}
+
 }  // namespace
 
 std::size_t obtainable_bytes(const Pool& pool) { return Balance(pool).obtainable(); }
 
-void fail_with_report(const Pool& pool, const Pools& place_pools, const Request& request) {
+void fail_with_report(const Pool& pool, const Pools& place_pools, const Request& request,
+                      const HostPageCache* spill) {
   const std::size_t bytes = request.bytes;
   const Balance now(pool);
   PoolUsage usage;
@@ -142,6 +155,8 @@ void fail_with_report(const Pool& pool, const Pools& place_pools, const Request&
     text += std::string("\n  ") + name + ": " + value;
   };
   line("live", format_bytes(now.live));
+  if (now.sleeping > 0) line("asleep", format_bytes(now.sleeping));
+  if (spill != nullptr) line("spilled", describe_spill(*spill, now));
   line("reserved", format_bytes(now.reserved));
   line("largest free block", format_bytes(usage.largest_free));
   line("waiting on streams", format_bytes(usage.waiting_on_streams));

@@ -18,8 +18,8 @@ class OutOfMemoryWhileHolding final : public OutOfMemory {
 };
 
 /// Throws one of the two errors. `place_pools` are all that share `pool`'s account, itself
-/// included.
+/// included. `spill` is null unless the pool may spill.
 [[noreturn]] void fail_with_report(const Pool& pool, const Pools& place_pools,
-                                   const Request& request);
+                                   const Request& request, const HostPageCache* spill);
 
 }  // namespace strata::detail

@@ -47,6 +47,23 @@ class Ladder {
     return nullptr;
   }
 
+  /// After all else has failed. Every idle page is released first, so that the block gets them and
+  /// only the rest of it goes to the host.
+  void* spill_to(Spill& spill) {
+    const Place place = pool_.account().place();
+    if (request_.bytes > obtainable_bytes(pool_) + spill.host_pages().limit()) return nullptr;
+    if (surroundings_->free_frameworks_spares(place) && request_.bytes <= pool_.capacity()) {
+      if (void* pointer = climb()) return pointer;
+    }
+    release_quarantine(caller_.captures() ? Waiting::kForFences : Waiting::kForDevice);
+    for (const auto& pool : place_pools_) pool->trim(Waiting::kForDevice, caller_);
+    Spill::Spilled spilled;
+    alone([&] { return (spilled = spill.allocate(request_)).pointer; });
+    if (spilled.host_bytes > 0)
+      surroundings_->note_spill(place, request_.bytes, spilled.host_bytes);
+    return spilled.pointer;
+  }
+
   [[nodiscard]] const Pools& place_pools() const { return place_pools_; }
 
  private:
@@ -177,7 +194,9 @@ void* Retry::recover(const Request& request) {
     if (void* pointer = persist([&] { return ladder.climb(); }, persistence)) return pointer;
     if (void* pointer = ladder.outlast_stalls()) return pointer;
   }
-  fail_with_report(*pool_, ladder.place_pools(), request);
+  if (void* pointer = spill_ != nullptr ? ladder.spill_to(*spill_) : nullptr) return pointer;
+  fail_with_report(*pool_, ladder.place_pools(), request,
+                   spill_ != nullptr ? &spill_->host_pages() : nullptr);
 }
 
 void* Retry::persist(const std::function<void*()>& attempt, const Persistence& persistence) {

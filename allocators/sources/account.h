@@ -86,6 +86,9 @@ class Account {
   /// Called once the system has delivered, so that a refused charge never shows in the peak.
   void count_growth() {
     ++growth_count_;
+    note_peak();
+  }
+  void note_peak() {
     raise(peak_unspared_, unspared());
     const bool is_new_peak = raise(peak_reserved_, reserved());
     if (const auto listener = growth_listener.load(); listener != nullptr && is_new_peak)
@@ -94,6 +97,20 @@ class Account {
   /// For a growth that its source met from a cache of its own.
   void count_reuse() { ++reuse_count_; }
   void count_driver_call() { ++driver_calls_; }
+
+  // Live blocks may lie in memory that is not reserved: pages that sleep, and pages of the host.
+
+  /// For pages that were charged.
+  void begin_sleep(std::size_t bytes) {
+    sleeping_ += bytes;
+    refund(bytes);
+  }
+  /// For pages that have been charged again, or are no longer needed.
+  void end_sleep(std::size_t bytes) { sleeping_ -= bytes; }
+  void begin_spill(std::size_t bytes) { raise(peak_spilled_, spilled_ += bytes); }
+  void end_spill(std::size_t bytes) { spilled_ -= bytes; }
+  [[nodiscard]] std::size_t spilled() const { return spilled_; }
+  void count_spill() { ++spills_; }
 
   Stats stats() {
     const LiveCounter::Totals totals = live_.totals();
@@ -108,6 +125,10 @@ class Account {
     const std::uint64_t misses = std::max(growth_count_.load(), reuses) - reuses;
     stats.cache_hits = totals.allocations - std::min(totals.allocations, misses);
     stats.driver_calls = driver_calls_;
+    stats.sleeping_bytes = sleeping_;
+    stats.spilled_bytes = spilled_;
+    stats.peak_spilled_bytes = std::max(peak_spilled_.load(), stats.spilled_bytes);
+    stats.spills = spills_;
     return stats;
   }
 
@@ -115,6 +136,7 @@ class Account {
     live_.reset_peak();
     peak_reserved_ = reserved();
     peak_unspared_ = unspared();
+    peak_spilled_ = spilled();
   }
 
  private:
@@ -139,6 +161,10 @@ class Account {
   std::atomic<std::uint64_t> growth_count_{0};
   std::atomic<std::uint64_t> reuse_count_{0};
   std::atomic<std::uint64_t> driver_calls_{0};
+  std::atomic<std::size_t> sleeping_{0};
+  std::atomic<std::size_t> spilled_{0};
+  std::atomic<std::size_t> peak_spilled_{0};
+  std::atomic<std::uint64_t> spills_{0};
 };
 
 }  // namespace strata::detail

@@ -63,25 +63,16 @@ class GuardPageSource final : public Source {
     status = driver_.map_pages(pages, mapping.handle);
     if (status != Status::kSuccess) return status;
     mapping.done = Step::kMapped;
-    open_to_peers(pages);
+    // The block may stand in for cudaMalloc's, which a program can open to a peer at any time.
+    for (const int peer : possible_peers(driver_, context_->device()))
+      driver_.grant_access(pages, peer);
     return driver_.grant_access(pages, context_->device());
-  }
-
-  /// The block may stand in for cudaMalloc's, which a program can open to a peer at any time.
-  void open_to_peers(Range pages) {
-    int devices = 0;
-    driver_.device_count(&devices);
-    for (int peer = 0; peer < devices; ++peer) {
-      bool possible = false;
-      if (peer != context_->device()) driver_.can_access_peer(peer, context_->device(), &possible);
-      if (possible) driver_.grant_access(pages, peer);
-    }
   }
 
   void undo(const Mapping& mapping) noexcept {
     const Range pages = mapping.pages;
     if (mapping.done >= Step::kMapped) driver_.unmap_pages(pages);
-    if (mapping.done >= Step::kCreated) PageSource::release_handle(driver_, mapping.handle);
+    if (mapping.done >= Step::kCreated) PageSupply::release_handle(driver_, mapping.handle);
     if (mapping.done >= Step::kReserved) {
       driver_.free_addresses({pages.address, pages.bytes + page_bytes_});
     }

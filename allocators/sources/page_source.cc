@@ -5,9 +5,17 @@
 
 namespace strata::detail {
 
-PageSource::PageSource(std::shared_ptr<Context> context, Account& account)
-    : context_(std::move(context)), account_(account) {
+PageSource::PageSource(std::shared_ptr<PageSupply> supply, std::size_t headroom)
+    : context_(supply->context()),
+      account_(supply->account()),
+      supply_(std::move(supply)),
+      headroom_(headroom) {
   if (page_bytes() == 0) fail_call(Status::kNotSupported, "Using virtual memory");
+}
+
+std::size_t PageSource::free_bytes() const {
+  const std::size_t all = context_->memory().free_bytes;
+  return all - std::min(all, headroom_);
 }
 
 std::size_t PageSource::most_bytes() const {
@@ -39,11 +47,10 @@ void PageSource::tear_down(const Mappings& mapped,
                            const std::vector<Range>& aliases) const noexcept {
   if (mapped.empty() && aliases.empty()) return;
   const RelaxedCapture relaxed(driver());
-  for (const Range alias : aliases) driver().unmap_pages(alias);
+  for (const Range alias : aliases) supply_->unmap(alias);
   for (const auto& [address, handle] : mapped) {
-    driver().unmap_pages({address, handle.bytes});
-    release_handle(driver(), handle.pages);
-    account_.refund(handle.bytes);
+    supply_->unmap({address, handle.bytes});
+    supply_->release(handle);
   }
 }
 
@@ -53,7 +60,7 @@ bool PageSource::create_and_map(Mappings& planned, const Devices& devices) const
   handles.reserve(planned.size());
   for (auto& [address, handle] : planned) {
     PagesHandle pages = 0;
-    const Status status = counted(driver().create_pages(device(), handle.bytes, &pages));
+    const Status status = counted(supply_->create(handle.bytes, &pages));
     if (status == Status::kOutOfMemory) return false;
     check(status, "Creating device pages");
     handle.pages = pages;
@@ -70,6 +77,7 @@ PageSource::Mappings PageSource::map(Range pages, std::size_t handle_bytes,
     mappings.emplace_hint(mappings.end(), next,
                           Handle{0, std::min(handle_bytes, pages.end() - next)});
   }
+  if (headroom_ != 0 && pages.bytes > free_bytes()) return {};
   if (!account_.charge(pages.bytes)) return {};
   try {
     if (!create_and_map(mappings, devices)) release(mappings);
@@ -86,12 +94,12 @@ bool PageSource::map_handles(Address address, const Handles& handles,
   Range done{address, 0};
   Status status = Status::kSuccess;
   for (const Handle handle : handles) {
-    status = counted(driver().map_pages({done.end(), handle.bytes}, handle.pages));
+    status = counted(supply_->map({done.end(), handle.bytes}, handle.pages));
     if (status != Status::kSuccess) break;
     done.bytes += handle.bytes;
   }
   for (const int device : devices) {
-    if (status == Status::kSuccess) status = counted(driver().grant_access(done, device));
+    if (status == Status::kSuccess) status = counted(supply_->grant(done, device));
   }
   if (status == Status::kSuccess) return true;
   if (!done.empty()) unmap(done);
@@ -101,14 +109,18 @@ bool PageSource::map_handles(Address address, const Handles& handles,
 
 void PageSource::unmap(Range mappings) const {
   const DriverScope scope(*context_);
-  check(counted(driver().unmap_pages(mappings)), "Unmapping device pages");
+  check(counted(supply_->unmap(mappings)), "Unmapping device pages");
 }
 
 void PageSource::release(Mappings& unmapped) const noexcept {
   const RelaxedCapture relaxed(driver());
   for (const auto& [address, handle] : unmapped) {
-    if (handle.pages != 0) counted(release_handle(driver(), handle.pages));
-    account_.refund(handle.bytes);
+    if (handle.pages == 0) {
+      account_.refund(handle.bytes);
+      continue;
+    }
+    supply_->release(handle);
+    counted(Status::kSuccess);
   }
   unmapped.clear();
 }
@@ -116,7 +128,7 @@ void PageSource::release(Mappings& unmapped) const noexcept {
 void PageSource::open_to_peer(const std::vector<Range>& mappings, int peer) const {
   const DriverScope scope(*context_);
   for (const Range mapping : mappings) {
-    check(counted(driver().grant_access(mapping, peer)), "Granting peer access");
+    check(counted(supply_->grant(mapping, peer)), "Granting peer access");
   }
 }
 

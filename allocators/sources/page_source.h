@@ -11,17 +11,13 @@
 #include <memory>
 #include <vector>
 
-#include "allocators/sources/account.h"
-#include "platform/context.h"
+#include "allocators/sources/page_supply.h"
 
 namespace strata::detail {
 
 class PageSource {
  public:
-  struct Handle {
-    PagesHandle pages = 0;
-    std::size_t bytes = 0;
-  };
+  using Handle = PageHandle;
   using Handles = std::vector<Handle>;
   using Mappings = std::map<Address, Handle>;
   /// The devices that may use a mapping: the owner, and then its peers.
@@ -44,24 +40,19 @@ class PageSource {
     Range range_;
   };
 
-  /// If set, it runs before a handle goes back to the driver, which may then reuse its value.
-  static inline constinit std::atomic<void (*)(Driver&, PagesHandle) noexcept> release_listener{};
-  /// The one way in which a source releases a handle.
-  static Status release_handle(Driver& driver, PagesHandle pages) noexcept {
-    if (const auto listener = release_listener.load()) listener(driver, pages);
-    return driver.release_pages(pages);
-  }
-
   /// Throws Error if the device has no virtual memory.
-  PageSource(std::shared_ptr<Context> context, Account& account);
+  /// It counts the device as full while no more than `headroom` would be left.
+  explicit PageSource(std::shared_ptr<PageSupply> supply, std::size_t headroom = 0);
+  PageSource(std::shared_ptr<Context> context, Account& account)
+      : PageSource(std::make_shared<PageSupply>(std::move(context), account)) {}
 
   [[nodiscard]] std::size_t page_bytes() const { return context_->device_info().page_bytes; }
   [[nodiscard]] int device() const { return context_->device(); }
   [[nodiscard]] Account& account() const { return account_; }
   /// The most that the place can ever hold, in whole pages.
   [[nodiscard]] std::size_t most_bytes() const;
-  /// What the driver has left.
-  [[nodiscard]] std::size_t free_bytes() const { return context_->memory().free_bytes; }
+  /// What the driver has left, less the headroom.
+  [[nodiscard]] std::size_t free_bytes() const;
 
   /// Null if the process may have no more addresses, as under `ulimit -v`.
   [[nodiscard]] std::shared_ptr<Reservation> reserve(std::size_t bytes) const;
@@ -93,6 +84,8 @@ class PageSource {
 
   std::shared_ptr<Context> context_;
   Account& account_;
+  std::shared_ptr<PageSupply> supply_;
+  std::size_t headroom_;
 };
 
 }  // namespace strata::detail

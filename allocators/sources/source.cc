@@ -1,5 +1,7 @@
 #include "allocators/sources/source.h"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <map>
 #include <utility>
@@ -45,6 +47,9 @@ class DriverSource : public Source {
     }
   }
 
+ protected:
+  [[nodiscard]] const Context& context() const { return *context_; }
+
  private:
   virtual Status allocate(Driver& driver, std::size_t bytes, Address* segment) = 0;
   virtual Status free(Driver& driver, Address segment) = 0;
@@ -54,7 +59,8 @@ class DriverSource : public Source {
 
 class DeviceSource final : public DriverSource {
  public:
-  using DriverSource::DriverSource;
+  DeviceSource(std::shared_ptr<Context> context, std::size_t headroom)
+      : DriverSource(std::move(context)), headroom_(headroom) {}
 
   // The driver packs small allocations into shared pages, and gives larger ones whole pages.
   [[nodiscard]] std::size_t footprint(std::size_t bytes) const override {
@@ -63,9 +69,14 @@ class DeviceSource final : public DriverSource {
 
  private:
   Status allocate(Driver& driver, std::size_t bytes, Address* segment) override {
+    if (headroom_ != 0 && context().memory().free_bytes < footprint(bytes) + headroom_) {
+      return Status::kOutOfMemory;
+    }
     return driver.allocate_device(bytes, segment);
   }
   Status free(Driver& driver, Address segment) override { return driver.free_device(segment); }
+
+  const std::size_t headroom_;
 };
 
 class ManagedSource final : public DriverSource {
@@ -99,9 +110,12 @@ class PinnedSource final : public DriverSource {
 /// block, as it does for memory of its own.
 class HugePinnedSource final : public Source {
  public:
-  HugePinnedSource(std::shared_ptr<Context> context, unsigned host_flags,
+  HugePinnedSource(std::shared_ptr<Context> context, unsigned host_flags, bool is_inherited,
                    std::unique_ptr<Source> small)
-      : context_(std::move(context)), host_flags_(host_flags), small_(std::move(small)) {}
+      : context_(std::move(context)),
+        host_flags_(host_flags),
+        is_inherited_(is_inherited),
+        small_(std::move(small)) {}
 
   Address acquire(std::size_t bytes) override {
     const Address segment =
@@ -133,6 +147,8 @@ class HugePinnedSource final : public Source {
     std::map<Address, std::size_t> entry{{0, bytes}};  // Nothing may throw once it is mapped.
     const Range whole{map_huge_pages(kLead + bytes), kLead + bytes};
     if (whole.address == 0) return 0;
+    if (!is_inherited_)
+      madvise(pointer_to(whole.address), round_up(whole.bytes, 2 * kMiB), MADV_DONTFORK);
     // The driver maps its own pinned memory whether or not that is asked for, and says so.
     constexpr unsigned kMapped = 2;
     const Status status = context_->driver().register_host(whole, host_flags_ | kMapped);
@@ -150,18 +166,31 @@ class HugePinnedSource final : public Source {
 
   const std::shared_ptr<Context> context_;
   const unsigned host_flags_;
+  const bool is_inherited_;
   const std::unique_ptr<Source> small_;
   std::atomic<bool> driver_refuses_{false};
   Mutex mutex_;
   std::map<Address, std::size_t> sizes_;
 };
 
+std::unique_ptr<Source> pinned_source(std::shared_ptr<Context> context, unsigned host_flags,
+                                      bool is_inherited) {
+  auto drivers = std::make_unique<PinnedSource>(context, host_flags);
+  // Only the driver can make write-combined memory.
+  constexpr unsigned kWriteCombined = 4;
+  if (!context->device_info().registers_in_place || (host_flags & kWriteCombined) != 0) {
+    return drivers;
+  }
+  return std::make_unique<HugePinnedSource>(std::move(context), host_flags, is_inherited,
+                                            std::move(drivers));
+}
+
 }  // namespace
 
 std::unique_ptr<Source> make_cpu_source() { return std::make_unique<CpuSource>(); }
 
-std::unique_ptr<Source> make_device_source(std::shared_ptr<Context> context) {
-  return std::make_unique<DeviceSource>(std::move(context));
+std::unique_ptr<Source> make_device_source(std::shared_ptr<Context> context, std::size_t headroom) {
+  return std::make_unique<DeviceSource>(std::move(context), headroom);
 }
 
 std::unique_ptr<Source> make_managed_source(std::shared_ptr<Context> context) {
@@ -169,13 +198,11 @@ std::unique_ptr<Source> make_managed_source(std::shared_ptr<Context> context) {
 }
 
 std::unique_ptr<Source> make_pinned_source(std::shared_ptr<Context> context, unsigned host_flags) {
-  auto drivers = std::make_unique<PinnedSource>(context, host_flags);
-  // Only the driver can make write-combined memory.
-  constexpr unsigned kWriteCombined = 4;
-  if (!context->device_info().registers_in_place || (host_flags & kWriteCombined) != 0) {
-    return drivers;
-  }
-  return std::make_unique<HugePinnedSource>(std::move(context), host_flags, std::move(drivers));
+  return pinned_source(std::move(context), host_flags, true);
+}
+
+std::unique_ptr<Source> make_uninherited_pinned_source(std::shared_ptr<Context> context) {
+  return pinned_source(std::move(context), 0, false);
 }
 
 }  // namespace strata::detail

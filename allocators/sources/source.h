@@ -11,32 +11,20 @@
 #include "allocators/sources/account.h"
 #include "allocators/sources/managed_cache.h"
 #include "allocators/sources/page_source.h"
-#include "base/bytes.h"
+#include "allocators/sources/segment_source.h"
+#include "allocators/sources/sleepable_pages.h"
+#include "allocators/sources/spill_source.h"
 #include "platform/context.h"
 
 namespace strata::detail {
 
-class Source {
- public:
-  Source() = default;
-  Source(const Source&) = delete;
-  Source& operator=(const Source&) = delete;
-  virtual ~Source() = default;
-
-  /// A segment aligned to kMinAlignment, or 0 if the system is out of memory. Throws Error for any
-  /// other failure.
-  virtual Address acquire(std::size_t bytes) = 0;
-
-  /// What a segment of `bytes` takes from the system.
-  [[nodiscard]] virtual std::size_t footprint(std::size_t bytes) const { return bytes; }
-
-  /// The driver's sources wait for the device here.
-  virtual void release(Address segment) noexcept = 0;
-};
-
 std::unique_ptr<Source> make_cpu_source();
-std::unique_ptr<Source> make_device_source(std::shared_ptr<Context> context);
+/// It counts the device as full while no more than `headroom` would be left.
+std::unique_ptr<Source> make_device_source(std::shared_ptr<Context> context,
+                                           std::size_t headroom = 0);
 std::unique_ptr<Source> make_pinned_source(std::shared_ptr<Context> context, unsigned host_flags);
+/// Pinned memory that a forked child does not get, and so cannot keep from release.
+std::unique_ptr<Source> make_uninherited_pinned_source(std::shared_ptr<Context> context);
 std::unique_ptr<Source> make_managed_source(std::shared_ptr<Context> context);
 
 /// Device memory in which each segment ends at a guard page, which is never mapped. Segments take

@@ -149,4 +149,16 @@ std::size_t Pool::live_bytes() {
   return total;
 }
 
+void Pool::add_live_blocks(std::vector<Range>& blocks) {
+  parts_.heap.add_live_blocks(blocks);
+  parts_.idle_cache->add_live_blocks(blocks);
+  for (const auto& stream : parts_.all_streams()) stream->cache.add_live_blocks(blocks);
+}
+
+void Pool::add_free_ranges(std::vector<Range>& ranges) {
+  parts_.heap.add_free_ranges(ranges);
+  parts_.idle_cache->add_free_ranges(ranges);
+  for (const auto& stream : parts_.all_streams()) stream->cache.add_free_ranges(ranges);
+}
+
 }  // namespace strata::detail

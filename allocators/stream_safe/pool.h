@@ -52,6 +52,9 @@ class Pool {
   void add_usage(PoolUsage& usage);
   void add_held_ranges(std::vector<HeldRange>& ranges) { parts_.heap.add_held_ranges(ranges); }
   std::size_t live_bytes();
+  void add_live_blocks(std::vector<Range>& blocks);
+  /// Memory whose bytes nobody needs. A freed block that a graph may still read is not among it.
+  void add_free_ranges(std::vector<Range>& ranges);
 
   /// No larger request can ever succeed.
   [[nodiscard]] std::size_t capacity() const { return capacity_; }

@@ -47,6 +47,8 @@ struct PoolPolicy {
   bool release_surplus_segments = false;
   /// No stream has memory of its own, so with no deferred free a release has nothing to collect.
   bool is_streamless = false;
+  /// The context's streams have their states in another pool, and get twins in this one.
+  bool has_twins = false;
 
   [[nodiscard]] bool reuses() const { return idle != Idle::kNeverReuse; }
   [[nodiscard]] bool releases_at_once() const { return idle >= Idle::kReleaseAtOnce; }

@@ -14,11 +14,33 @@ StreamSafe::StreamSafe(std::unique_ptr<Backing> backing, const std::shared_ptr<C
   parts().before_growth = [this](std::size_t /*bytes*/) { has_grown_ = true; };
 }
 
+bool StreamSafe::needs_twin(const Caller& caller) {
+  return parts().policy.has_twins && caller.stream != nullptr && &caller.stream->pool != this &&
+         caller.stream->pool.context() == context();
+}
+
+Caller StreamSafe::with_twin(Caller caller) {
+  const StreamHold original = caller.stream;
+  caller.stream =
+      original->twins.find_or_add([&](const StreamHold& twin) { return &twin->pool == this; },
+                                  [&] { return streams_.add_unnamed(original->timeline()); });
+  caller.missed = false;
+  return caller;
+}
+
 void* StreamSafe::do_allocate(const Request& request) {
+  if (needs_twin(request.caller)) [[unlikely]] {
+    const Caller twin = with_twin(request.caller);
+    return allocate_for(twin.stream.get(),
+                        {request.bytes, request.alignment, twin, request.way, request.at});
+  }
   return allocate_for(own_stream(request.caller), request);
 }
 
 void StreamSafe::do_deallocate(Address address, const Caller& caller) {
+  if (needs_twin(caller)) [[unlikely]] {
+    return do_deallocate(address, with_twin(caller));
+  }
   if (caller.idle_context != nullptr && has_grown_.load(std::memory_order_relaxed)) {
     has_grown_ = false;
     parts().heap.release_surplus(0, context()->memory().free_bytes);

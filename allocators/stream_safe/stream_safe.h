@@ -51,6 +51,8 @@ class StreamSafe final : public Pool {
   [[nodiscard]] StreamState* own_stream(const Caller& caller) const {
     return caller.stream != nullptr && &caller.stream->pool == this ? caller.stream.get() : nullptr;
   }
+  [[nodiscard]] bool needs_twin(const Caller& caller);
+  Caller with_twin(Caller caller);
   [[gnu::noinline]] bool try_free_from_other_cache(Address address, StreamState& stream,
                                                    ThreadRecord& me);
   bool is_reusable_at_once(const Freed& freed, const StreamState& own);

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "strata/detail/export.h"
 #include "strata/detail/spare.h"
@@ -78,6 +79,27 @@ using Hook = std::function<void(const Allocation&)>;
 /// again, after which it may be called again.
 using OutOfMemoryCallback = std::function<bool(Place place, std::size_t bytes)>;
 
+/// Gives a tag to the GPU memory that this thread allocates while the scope lives, from any
+/// Allocator. Tags share no page, so each can sleep on its own. Scopes nest, and the latest wins.
+class STRATA_API TagScope {
+ public:
+  /// The name has from 1 to 255 bytes.
+  explicit TagScope(std::string_view name);
+  /// No tag.
+  TagScope();
+  TagScope(const TagScope&) = delete;
+  TagScope& operator=(const TagScope&) = delete;
+  ~TagScope();
+
+ private:
+  const std::string* outer_;
+};
+
+/// What a sleep does with the bytes of a tag's blocks.
+enum class SleepBytes : std::uint8_t { kKeep, kDrop };
+/// What a wake does with the host memory that held them. Keeping it makes both calls faster.
+enum class HostCopy : std::uint8_t { kRelease, kKeep };
+
 /// Calls throw Error, and leave the thread's current device as they found it.
 class STRATA_API Allocator {
  public:
@@ -113,6 +135,16 @@ class STRATA_API Allocator {
   /// Returns the number of bytes released.
   std::size_t trim();
   std::size_t trim(Place place);
+
+  /// Waits for the devices, and gives the tag's device memory back to the driver. Nothing may touch
+  /// its blocks until wake(), though they may be freed. With no tag, it means all that are awake.
+  /// If it throws, no tag has gone to sleep.
+  void sleep(std::optional<std::string_view> tag = std::nullopt,
+             SleepBytes bytes = SleepBytes::kKeep);
+  /// Brings the blocks back at the same addresses. If it throws, no tag has woken.
+  void wake(std::optional<std::string_view> tag = std::nullopt, HostCopy copy = HostCopy::kRelease);
+  /// Of each tag that has been allocated in, from the oldest.
+  [[nodiscard]] std::vector<TagStats> tag_stats() const;
 
   /// The live block that holds `pointer`, if there is one.
   [[nodiscard]] std::optional<BlockInfo> find(const void* pointer) const;

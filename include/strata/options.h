@@ -90,7 +90,9 @@ struct Options {
 
   bool watch = false;  ///< One of the checks. It is here so that the others keep their places.
 
-  detail::Spare<31> spare_{};
+  std::uint64_t spill_to_host_mb = 0;  ///< One of the limits, and here for the same reason.
+
+  detail::Spare<30> spare_{};
 
   /// Sets one field from text, as typed on a command line. Throws Error for an unknown name or a
   /// bad value, and then changes nothing.

@@ -71,6 +71,21 @@ STRATA_API cudaError_t strata_close_import(void* pointer);
 /* Returns the idle memory of every place to the system. It may wait for the devices. */
 STRATA_API cudaError_t strata_trim(void);
 
+/* Gives a tag to the device memory that this thread allocates from now on. Null means no tag.
+ * `previous`, if it is not null, gets the tag until now, whose text lasts as long as the process.
+ */
+STRATA_API cudaError_t strata_set_tag(const char* tag, const char** previous);
+/* Waits for the devices, and gives the tag's device memory back to the driver. Its bytes go to the
+ * host or, if `keep` is 0, are dropped. A null tag means all. After a failure none has slept. */
+STRATA_API cudaError_t strata_sleep(const char* tag, int keep);
+/* Brings the blocks back at the same addresses. The host memory that held their bytes is released,
+ * or kept for the next sleep. A null tag means all. After a failure none has woken. */
+STRATA_API cudaError_t strata_wake(const char* tag, int keep_host_copy);
+/* Lists the tags that have been allocated in, from the oldest. Past the last it gives null. */
+STRATA_API cudaError_t strata_get_tag_name(size_t index, const char** tag);
+/* Reads one field of strata::TagStats by name, such as "resident_bytes". */
+STRATA_API cudaError_t strata_get_tag_stat(const char* tag, const char* name, uint64_t* value);
+
 /* Describes the live block that holds `pointer`. Each output may be null. */
 STRATA_API cudaError_t strata_find(const void* pointer, void** base, size_t* bytes, int* place);
 

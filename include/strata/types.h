@@ -93,7 +93,24 @@ struct Stats {
   std::uint64_t driver_calls = 0;  ///< Calls that allocate, map, unmap or release memory.
   std::uint64_t fences = 0;        ///< Events recorded on the device's streams.
 
-  detail::Spare<7> spare_{};
+  // Live blocks may also lie in these two kinds of memory, which are not reserved.
+  std::uint64_t sleeping_bytes = 0;  ///< What sleeping tags have given back, and need to wake.
+  std::uint64_t spilled_bytes = 0;   ///< Host memory that is mapped in place of the device's.
+  std::uint64_t peak_spilled_bytes = 0;
+  std::uint64_t spills = 0;  ///< Allocations that got any.
+
+  detail::Spare<3> spare_{};
+};
+
+/// The statistics of one tag, over all devices.
+struct TagStats {
+  std::string name;
+  std::uint64_t live_bytes = 0;
+  std::uint64_t resident_bytes = 0;  ///< Device memory that it holds.
+  std::uint64_t sleeping_bytes = 0;  ///< Device memory that it has given back, and needs to wake.
+  std::uint64_t host_bytes = 0;      ///< Pinned memory that holds its copy.
+
+  detail::Spare<4> spare_{};
 };
 
 }  // namespace strata

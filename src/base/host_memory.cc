@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <fstream>
 #include <string_view>
 #include <vector>
@@ -83,23 +84,33 @@ std::uint64_t limit_of_folder(Hierarchy hierarchy, const std::string& folder) {
                   limit_in(folder + "/memory.stat", "hierarchical_memory_limit "));
 }
 
+std::uint64_t room_in_folder(Hierarchy hierarchy, const std::string& folder) {
+  std::uint64_t room = limit_of_folder(hierarchy, folder);
+  const bool is_version2 = hierarchy == Hierarchy::kVersion2;
+  for (const char* label :
+       {is_version2 ? "anon " : "total_rss ", is_version2 ? "shmem " : "total_shmem "}) {
+    const std::uint64_t used = limit_in(folder + "/memory.stat", label);
+    if (used != kNoLimit) room -= std::min(room, used);
+  }
+  return room;
+}
+
+using Measure = std::uint64_t (*)(Hierarchy, const std::string& folder);
+
 /// The lowest from `cgroup` up to the top of `mount`, if the mount shows that cgroup.
-std::uint64_t limit_under(const Mount& mount, const std::string& cgroup) {
+std::uint64_t lowest_under(const Mount& mount, const std::string& cgroup, Measure measure) {
   if (!(cgroup + "/").starts_with(mount.top + "/")) return kNoLimit;
   std::string below_top = cgroup.substr(mount.top.size());
   if (contains(below_top + "/", "/../")) return kNoLimit;  // Outside the cgroup namespace.
-  std::uint64_t limit = limit_of_folder(mount.hierarchy, mount.folder);
+  std::uint64_t limit = measure(mount.hierarchy, mount.folder);
   for (; !below_top.empty(); below_top.erase(below_top.rfind('/'))) {
-    limit = std::min(limit, limit_of_folder(mount.hierarchy, mount.folder + below_top));
+    limit = std::min(limit, measure(mount.hierarchy, mount.folder + below_top));
   }
   return limit;
 }
 
-}  // namespace
-
-std::size_t host_memory_bytes(const std::string& root) {
-  std::uint64_t bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
-                        static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+std::uint64_t lowest_of_cgroups(const std::string& root, Measure measure) {
+  std::uint64_t bytes = kNoLimit;
   const std::vector<Mount> mounts = memory_mounts(root);
   // A line is "ID:CONTROLLERS:CGROUP", and version 2's has no controllers.
   for (const std::string& line : lines_of(root + "/proc/self/cgroup")) {
@@ -109,9 +120,28 @@ std::size_t host_memory_bytes(const std::string& root) {
     for (const Mount& mount : mounts) {
       if (mount.hierarchy == Hierarchy::kVersion2 ? controllers.empty()
                                                   : lists_memory(controllers)) {
-        bytes = std::min(bytes, limit_under(mount, std::string(without_last_slash(rest))));
+        bytes =
+            std::min(bytes, lowest_under(mount, std::string(without_last_slash(rest)), measure));
       }
     }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::size_t host_memory_bytes(const std::string& root) {
+  return std::min(static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
+                      static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
+                  lowest_of_cgroups(root, limit_of_folder));
+}
+
+std::size_t available_host_bytes(const std::string& root) {
+  constexpr std::string_view kLabel = "MemAvailable:";
+  std::uint64_t bytes = lowest_of_cgroups(root, room_in_folder);
+  for (const std::string& line : lines_of(root + "/proc/meminfo")) {
+    if (!line.starts_with(kLabel)) continue;
+    bytes = std::min<std::uint64_t>(bytes, std::strtoull(&line[kLabel.size()], nullptr, 10) * 1024);
   }
   return bytes;
 }

@@ -11,4 +11,8 @@ namespace strata::detail {
 /// a test can supply the files.
 std::size_t host_memory_bytes(const std::string& root = "");
 
+/// What the process could add now before the host or one of those cgroups ran out. Files that are
+/// only cached count as free.
+std::size_t available_host_bytes(const std::string& root = "");
+
 }  // namespace strata::detail

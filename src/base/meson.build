@@ -7,6 +7,7 @@ core_sources += files(
   'log.cc',
   'place.cc',
   'status.cc',
+  'tag_name.cc',
   'temporary_folder.cc',
   'text.cc',
   'thread_record.cc',

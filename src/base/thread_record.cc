@@ -23,6 +23,7 @@ constinit bool has_exit_key = false;
 void recycle(void* data) {
   auto* record = static_cast<ThreadRecord*>(data);
   current_record = nullptr;
+  record->tag = nullptr;
   const std::lock_guard lock(records_mutex);
   record->next_unused = unused_records;
   unused_records = record;

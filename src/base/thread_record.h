@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstddef>
 
+#include "base/tag_name.h"
+
 namespace strata::detail {
 
 inline constexpr std::size_t kCacheLine = 64;
@@ -15,6 +17,8 @@ struct alignas(kCacheLine) ThreadRecord {
   std::atomic<const void*> holding{nullptr};  ///< The BiasedLock held through its bias, if any.
   std::size_t index = 0;                      ///< Dense, from 0.
   ThreadRecord* next_unused = nullptr;
+  TagName tag = nullptr;  ///< Of the GPU memory that the thread allocates.
+  int tag_moves = 0;  ///< While it is not 0, the thread's driver calls are a sleep's or a wake's.
 };
 
 // The initial-exec model makes this one load even inside a shared library.

@@ -33,6 +33,11 @@ class BlockRegistry {
   /// The one that was freed last. It reads them all.
   [[nodiscard]] const TrackedBlock* freed_around(Address address) const;
   [[nodiscard]] const std::map<Address, TrackedBlock>& live() const { return live_; }
+  /// `change` may not move a block.
+  template <typename Change>
+  void for_each_live(const Change& change) {
+    for (auto& [address, block] : live_) change(block);
+  }
   Tally& tally(Place place) { return tallies_[{place.kind, place.device}]; }
   [[nodiscard]] std::uint64_t last_serial() const { return serial_; }
 

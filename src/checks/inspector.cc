@@ -51,7 +51,7 @@ Inspector::Layout Inspector::lay_out(const TrackedBlock& wanted, const Attribute
   // An unpooled block has to start its allocation, and to come from cuMemAlloc, for IPC's sake.
   if (!attributes.unpooled) {
     layout.front_bytes = round_up(plan_.red_zone_bytes, alignment);
-    layout.guarded = on_device && alignment <= kLargestGuardedAlignment &&
+    layout.guarded = on_device && wanted.tag == nullptr && alignment <= kLargestGuardedAlignment &&
                      is_sampled(request, plan_.guard_one_in);
   }
   if (layout.guarded) {
@@ -67,14 +67,11 @@ Inspector::Layout Inspector::lay_out(const TrackedBlock& wanted, const Attribute
 }
 
 bool Inspector::annotates(const TrackedBlock& block) const {
-  return plan_.annotations && block.is_counted() && block.place.kind == Place::Kind::kGpu;
+  return plan_.annotations && block.is_counted() && block.place.kind == Place::Kind::kGpu &&
+         block.tag == nullptr && !block.spilled;
 }
 
-void Inspector::admit(TrackedBlock block, StreamHandle stream, bool holds_parts) {
-  trace_.open();
-  if (watch_ != nullptr && block.place.kind != Place::Kind::kCpu) {
-    holds_parts ? watch_->forget(block.whole) : watch_->admit(block);
-  }
+void Inspector::paint_as_new(const TrackedBlock& block, StreamHandle stream) const {
   const std::uint32_t red = block.patterns.red_zone;
   const bool has_zones = plan_.red_zone_bytes != 0;
   paint(block,
@@ -82,6 +79,14 @@ void Inspector::admit(TrackedBlock block, StreamHandle stream, bool holds_parts)
          {has_zones ? block.back_zone() : Range{}, red},
          {block.is_watched() ? block.body() : Range{}, block.patterns.fresh}},
         stream);
+}
+
+void Inspector::admit(TrackedBlock block, StreamHandle stream) {
+  trace_.open();
+  if (watch_ != nullptr && block.place.kind != Place::Kind::kCpu) {
+    block.holds_parts ? watch_->forget(block.whole) : watch_->admit(block);
+  }
+  paint_as_new(block, stream);
   if (annotates(block)) annotate_allocation(*block.context, block.range);
   const std::lock_guard lock(mutex_);
   if (block.context != nullptr) forget_dead_contexts();
@@ -94,6 +99,21 @@ void Inspector::admit_part(TrackedBlock part, StreamHandle stream) {
   if (watch_ == nullptr || part.place.kind == Place::Kind::kCpu) return;
   watch_->admit_part(part);
   paint(part, {{part.body(), part.patterns.fresh}}, stream);
+}
+
+void Inspector::renew_blocks_of(const TagHeap& heap,
+                                const std::function<void(const TrackedBlock&)>& fill) {
+  const std::lock_guard lock(mutex_);
+  blocks_.for_each_live([&](TrackedBlock& block) {
+    if (block.tag_heap != &heap || !block.exists()) return;
+    if (block.holds_parts) {
+      admit_part(block, nullptr);
+    } else {
+      if (watch_ != nullptr) watch_->admit(block);
+      paint_as_new(block, nullptr);
+    }
+    fill(block);
+  });
 }
 
 void Inspector::list_site(const Site& site, const std::string& place, std::size_t bytes,

@@ -39,8 +39,7 @@ class Inspector {
 
   /// Throws Error if the trace cannot be created.
   Layout lay_out(const TrackedBlock& wanted, const Attributes& attributes);
-  /// A block that `holds_parts` is not poisoned, since each part is when it is handed out.
-  void admit(TrackedBlock block, StreamHandle stream, bool holds_parts = false);
+  void admit(TrackedBlock block, StreamHandle stream);
   void admit_part(TrackedBlock part, StreamHandle stream);
   void list_site(const Site& site, const std::string& place, std::size_t bytes, bool chosen);
   /// Traces the failure, and returns more lines for its out-of-memory report.
@@ -55,6 +54,14 @@ class Inspector {
   std::string refuse_free(Address address);
   /// Reports a copy or a fill that is being refused, since `access` is not inside a live block.
   void refuse_access(Range access);
+
+  // Tags.
+
+  std::size_t live_bytes_of(const Tag& tag);
+  /// Paints the blocks as if they were new, and gives each to `fill`. None is freed meanwhile.
+  void renew_blocks_of(const TagHeap& heap, const std::function<void(const TrackedBlock&)>& fill);
+  /// After a sleep or a wake.
+  void trace_move(const TagHeap& heap) { trace_.add_move(heap); }
 
   // All of them at once.
 
@@ -88,7 +95,9 @@ class Inspector {
   std::vector<TrackedBlock> live_blocks(const std::function<bool(const TrackedBlock&)>& wanted);
   [[nodiscard]] bool annotates(const TrackedBlock& block) const;
   void forget_dead_contexts();
+  void paint_as_new(const TrackedBlock& block, StreamHandle stream) const;
   std::string list_guarded_blocks();
+  std::string list_sleeping_tags();
 
   const CheckPlan plan_;
   const bool has_checks_;

@@ -48,6 +48,15 @@ std::vector<TrackedBlock> Inspector::live_blocks(
   return blocks;
 }
 
+std::size_t Inspector::live_bytes_of(const Tag& tag) {
+  const std::lock_guard lock(mutex_);
+  forget_dead_contexts();
+  std::size_t total = 0;
+  for (const auto& [address, block] : blocks_.live())
+    total += block.tag == &tag ? block.range.bytes : 0;
+  return total;
+}
+
 std::string Inspector::explain_failure(const TrackedBlock& wanted, StreamHandle stream) {
   trace_.add(TraceWriter::Action::kAllocateFailure, wanted, stream);
   const std::vector<TrackedBlock> blocks =
@@ -110,6 +119,21 @@ std::string Inspector::list_guarded_blocks() {
          findings_.list_top_sites(suspects);
 }
 
+std::string Inspector::list_sleeping_tags() {
+  std::map<std::string, std::vector<TrackedBlock>> by_tag;
+  for (TrackedBlock& block :
+       live_blocks([](const TrackedBlock& live) { return live.tag != nullptr && live.exists(); })) {
+    if (!block.tag_heap->pages().is_awake())
+      by_tag[in_quotes(block.tag->name())].push_back(std::move(block));
+  }
+  std::string text;
+  for (const auto& [name, blocks] : by_tag) {
+    text += (text.empty() ? " " : "\n  ") + ("The address may be in the tag " + name) +
+            ", which is asleep. Its blocks are:" + findings_.list_top_sites(blocks);
+  }
+  return text;
+}
+
 void Inspector::on_device_error(const Error& error) {
   const auto status = static_cast<Status>(error.code());
   if (!has_checks_ || status == Status::kDeinitialized) return;
@@ -121,7 +145,8 @@ void Inspector::on_device_error(const Error& error) {
     log(LogLevel::kWarning, std::string("the checks are incomplete. ") + error.what());
     return;
   }
-  if (status == Status::kIllegalAddress) fault->detail += list_guarded_blocks();
+  if (status == Status::kIllegalAddress)
+    fault->detail += list_sleeping_tags() + list_guarded_blocks();
   findings_.add(*fault);
 }
 

@@ -14,14 +14,15 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "allocators/stream_safe/stream_safe.h"
+#include "allocators/tags/tag_heap.h"
+#include "base/percent_encoding.h"
 
 namespace strata::detail {
 namespace {
 
 constexpr const char* kHeader =
-    "Thread,Time,Action,Pointer,Size,Stream,Place,Reserved,Site,Stack,Version\n";
-constexpr const char* kRowEnding = ",1\n";
+    "Thread,Time,Action,Pointer,Size,Stream,Place,Reserved,Site,Stack,Tag,Resident,Sleeping,"
+    "Version\n";
 constexpr std::array kActions{"allocate", "allocate failure", "free", "record_stream"};
 
 /// The first process to allocate gets the name as it is. Another gets NAME.<pid>.EXTENSION.
@@ -79,6 +80,15 @@ std::string stamp() {
   return text.data();
 }
 
+/// From the comma before Tag to the end of the row. The prefix keeps a spreadsheet from taking a
+/// name for a number or a formula.
+std::string last_cells(const Tag* tag, const TagHeap* heap) {
+  std::string cells = tag != nullptr ? ",tag:" + percent_encoded(*tag->name(), "/._+-") : ",";
+  if (heap == nullptr) return cells + (tag != nullptr ? ",0,0,2\n" : ",,,2\n");
+  return cells + "," + std::to_string(heap->pages().resident_bytes()) + "," +
+         std::to_string(heap->pages().sleeping_bytes()) + ",2\n";
+}
+
 }  // namespace
 
 // A file system with no locks counts as free.
@@ -115,9 +125,22 @@ void TraceWriter::add(Action action, const TrackedBlock& block, StreamHandle str
   const Site* site = failed || action == Action::kAllocate ? block.allocated_at : nullptr;
   row += site != nullptr ? ",0x" + format_site(site->id) + "," : ",,";
 
+  const std::string ending =
+      last_cells(block.tag, block.tag != nullptr && block.exists() ? block.tag_heap : nullptr);
+
   const std::lock_guard lock(mutex_);
   if (site != nullptr && described_.insert(site).second) row += encode_stack(site->stack);
-  append(stamp() + row + kRowEnding);
+  append(stamp() + row + ending);
+}
+
+void TraceWriter::add_move(const TagHeap& heap) {
+  if (path_.empty()) return;
+  const std::string row =
+      std::string(heap.pages().is_awake() ? ",wake" : ",sleep") + ",(nil)," +
+      std::to_string(heap.pages().copied_bytes()) + ",0," + to_string(heap.account().place()) +
+      "," + std::to_string(heap.account().reserved()) + ",," + last_cells(&heap.tag(), &heap);
+  const std::lock_guard lock(mutex_);
+  append(stamp() + row);
 }
 
 }  // namespace strata::detail

@@ -28,6 +28,8 @@ class TraceWriter {
   /// Error.
   void open();
   void add(Action action, const TrackedBlock& block, StreamHandle stream);
+  /// A sleep or a wake, whichever the heap has just had.
+  void add_move(const TagHeap& heap);
 
  private:
   void append(std::string_view record);

@@ -12,6 +12,8 @@
 namespace strata::detail {
 
 class Pool;
+class Tag;
+class TagHeap;
 
 /// The words that a block is painted with, from a multiple of four bytes on.
 struct BlockPatterns {
@@ -29,7 +31,9 @@ struct TrackedBlock {
   /// Null if the driver owns the memory. It is valid while the context is alive.
   Pool* pool = nullptr;
   std::shared_ptr<Context> context{};  ///< Null for CPU memory.
-  const Site* allocated_at = nullptr;
+  Tag* tag = nullptr;
+  const TagHeap* tag_heap = nullptr;  ///< It lasts as long as `pool`.
+  Site* allocated_at = nullptr;
   const Site* freed_at = nullptr;
   /// Counts allocations and frees together. It is set at the block's latest one.
   std::uint64_t serial = 0;
@@ -38,6 +42,9 @@ struct TrackedBlock {
   bool managed = false;
   bool guarded = false;
   bool in_graph = false;  ///< Allocated in a capture, so a graph may use it after its free.
+  /// An arena's. It is not poisoned, since each part is when it is handed out.
+  bool holds_parts = false;
+  bool spilled = false;
   bool poisoned = false;  ///< Filled when it was freed.
 
   [[nodiscard]] Range front_zone() const { return {whole.address, range.address - whole.address}; }

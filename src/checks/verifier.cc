@@ -64,12 +64,17 @@ bool Verifier::should_poison(const TrackedBlock& block) const {
 
 bool Verifier::take(TrackedBlock block, const Caller& caller) {
   if (!plan_.watches_bytes() || block.in_graph || caller.captures()) return false;
-  const Wait wait =
-      caller.stream != nullptr ? queue_behind_free(block, caller) : caller.earlier_work;
-  if (wait.timeline != nullptr) {
-    quarantine_.add_waiting(std::move(block), wait);
-  } else {
-    on_reached(std::move(block));
+  {
+    // A sleep empties the quarantine once the visits are over.
+    const Tag::Visit visit(block.tag);
+    if (!visit) return false;
+    const Wait wait =
+        caller.stream != nullptr ? queue_behind_free(block, caller) : caller.earlier_work;
+    if (wait.timeline != nullptr) {
+      quarantine_.add_waiting(std::move(block), wait);
+    } else {
+      on_reached(std::move(block));
+    }
   }
   advance();
   limit_backlog();
@@ -98,6 +103,8 @@ void Verifier::advance(std::uint64_t finished) {
 
 void Verifier::on_reached(TrackedBlock block) {
   if (!block.exists()) return;
+  const Tag::Visit visit(block.tag);
+  if (!visit) return release(block);
   // Holding a larger block would push all the others out.
   const bool fits = block.footprint() <= plan_.quarantine_bytes;
   if (fits && should_poison(block)) {
@@ -131,7 +138,8 @@ void Verifier::catch_up() {
 }
 
 void Verifier::check_red_zones(const TrackedBlock& block) {
-  if (!reads_red_zones(block)) return;
+  const Tag::Visit visit(block.tag);
+  if (!visit || !reads_red_zones(block)) return;
   attempt([&] {
     if (is_intact(block, {block.front_zone(), block.back_zone()}, block.patterns.red_zone)) return;
     if (const auto changed = changed_bytes(block, block.front_zone(), block.patterns.red_zone)) {
@@ -144,7 +152,8 @@ void Verifier::check_red_zones(const TrackedBlock& block) {
 }
 
 void Verifier::check_poison(const TrackedBlock& block, bool may_sample) {
-  if (!block.poisoned || !reads_back(block) || !block.exists()) return;
+  const Tag::Visit visit(block.tag);
+  if (!visit || !block.poisoned || !reads_back(block) || !block.exists()) return;
   attempt([&] {
     if (may_sample && !sample_.reads_in_full(block) &&
         is_intact(block, FreedBlockSample::ends_of(block), block.patterns.freed)) {
@@ -159,7 +168,8 @@ void Verifier::check_poison(const TrackedBlock& block, bool may_sample) {
 void Verifier::check_held_blocks() {
   for (TrackedBlock& block : quarantine_.take_held_above(0)) {
     check_poison(block, false);
-    quarantine_.hold(std::move(block));
+    const Tag::Visit visit(block.tag);
+    visit ? quarantine_.hold(std::move(block)) : release(block);
   }
 }
 

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <functional>
 
-#include "allocators/stream_safe/stream_safe.h"
+#include "allocators/tags/tag_heap.h"
 #include "checks/findings.h"
 #include "checks/plan.h"
 #include "checks/quarantine.h"

@@ -66,6 +66,8 @@ void* DebugPath::allocate(Stack& stack, std::size_t bytes, const Route& route, S
                      .place = pool.account().place(),
                      .pool = &pool,
                      .context = pool.context(),
+                     .tag = route.tag_heap != nullptr ? &route.tag_heap->tag() : nullptr,
+                     .tag_heap = route.tag_heap,
                      .allocated_at = site,
                      .managed = route.stacks != nullptr && route.stacks->is_managed(pool),
                      .in_graph = route.caller.captures()};
@@ -85,7 +87,7 @@ void* DebugPath::allocate(Stack& stack, std::size_t bytes, const Route& route, S
   return allocation.block.address;
 }
 
-void* DebugPath::allocate_growable(Stack& stack, const Request& request,
+void* DebugPath::allocate_growable(Stack& stack, const Request& request, const Route& route,
                                    const std::function<void(void*)>& undo) {
   Pool& pool = stack.pool();
   const std::shared_ptr<const Settings> now = settings_.get();
@@ -93,14 +95,18 @@ void* DebugPath::allocate_growable(Stack& stack, const Request& request,
                      .place = pool.account().place(),
                      .pool = &pool,
                      .context = pool.context(),
+                     .tag = route.tag_heap != nullptr ? &route.tag_heap->tag() : nullptr,
+                     .tag_heap = route.tag_heap,
                      .allocated_at = site_if_needed(*now),
-                     .in_graph = true};
+                     .in_graph = true,
+                     .holds_parts = true};
   void* pointer = stack.allocate(request);
   if (pointer == nullptr) return nullptr;
   block.whole = block.range = {address_of(pointer), request.bytes};
+  block.pool = &stack.pool_of(block.whole.address);
   if (inspector_ != nullptr) {
-    run_or_free([&] { inspector_->admit(block, nullptr, true); },
-                [&] { pool.deallocate(block.whole.address, request.caller); });
+    run_or_free([&] { inspector_->admit(block, nullptr); },
+                [&] { block.pool->deallocate(block.whole.address, request.caller); });
     inspect_at_exit(block.place);
   }
   run_or_free(
@@ -121,6 +127,8 @@ void DebugPath::allocate_inspected(Stack& usual, TrackedBlock& block, const Sett
     if (layout.must_fail) inject_failure(block, now);
     void* start = stack.allocate({layout.bytes, layout.alignment, route.caller});
     block.whole = {address_of(start), layout.bytes};
+    block.pool = &stack.pool_of(block.whole.address);
+    block.spilled = block.pool != &stack.pool();
   } catch (const OutOfMemory& error) {
     throw OutOfMemory(error.what() + inspector_->explain_failure(block, route.caller.handle));
   }
@@ -165,6 +173,30 @@ void DebugPath::refill(const BlockInfo& part, StreamRef stream) {
   block.allocated_at = site;
   if (inspector_ != nullptr) inspector_->admit_part(block, stream.handle());
   fill(*now, block, site, stream.handle());
+}
+
+void DebugPath::refill(const TagHeap& heap) {
+  if (settings_.allow_fast_paths()) return;
+  const std::shared_ptr<const Settings> now = settings_.get();
+  if (inspector_ != nullptr) {
+    return inspector_->renew_blocks_of(
+        heap, [&](const TrackedBlock& block) { fill(*now, block, block.allocated_at, nullptr); });
+  }
+  for (const Range range : heap.live_blocks()) {
+    const TrackedBlock block{
+        .range = range, .place = heap.account().place(), .context = heap.pages().context()};
+    fill(*now, block, nullptr, nullptr);
+  }
+}
+
+void DebugPath::warn_of_spill(Place place, std::size_t bytes, std::size_t host_bytes) {
+  const SourceStack source = symbolize({&sites_.here().stack, 1}).front();
+  log(LogLevel::kWarning,
+      to_string(place) + " is full, so a block of " + format_bytes(bytes) + " has spilled " +
+          format_bytes(host_bytes) +
+          " to the host, where kernels are many times slower. Later spills show only in the "
+          "statistics.\n  requested at: " +
+          describe_lead(source));
 }
 
 void DebugPath::note_allocation(void* pointer, std::size_t bytes, StreamRef stream, bool managed) {

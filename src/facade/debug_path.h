@@ -26,9 +26,14 @@ class DebugPath {
   void* allocate(Stack& stack, std::size_t bytes, const Route& route, StreamRef stream,
                  const Attributes& attributes, const std::function<void(void*)>& undo);
   /// The arena fills its own blocks, and graphs use them, so this has no fill and no red zones.
-  void* allocate_growable(Stack& stack, const Request& request,
+  void* allocate_growable(Stack& stack, const Request& request, const Route& route,
                           const std::function<void(void*)>& undo);
   void refill(const BlockInfo& part, StreamRef stream);
+
+  /// For a tag whose bytes were dropped, once its pages are back: each block gets what a new one
+  /// from its site would.
+  void refill(const TagHeap& heap);
+  void warn_of_spill(Place place, std::size_t bytes, std::size_t host_bytes);
 
   // Memory that the driver owns gets the fill, a site, leak reports and a trace through these. The
   // block's context must be current.

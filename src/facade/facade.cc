@@ -48,6 +48,11 @@ void* Facade::allocate_validated(Place place, std::size_t bytes, StreamRef strea
   if (place.kind == Place::Kind::kGpu) {
     if (!has_direct_callers_) has_direct_callers_ = true;
     if (stream.handle() == nullptr && !has_streamless_callers_) has_streamless_callers_ = true;
+    if (TagName tag = this_thread().tag; tag != nullptr && !attributes.unpooled) {
+      Route route;
+      router_.route_stream(route, place, stream, missed);
+      return allocate_from(router_.route_tag(route, tag), bytes, route, stream, attributes);
+    }
   }
   return allocate_for_intercept(place, bytes, stream, attributes, missed);
 }
@@ -68,10 +73,11 @@ void* Facade::allocate_growable(Place place, std::size_t bytes, const void* afte
   if (!has_direct_callers_) has_direct_callers_ = true;
   Route route;
   router_.route_stream(route, place, {});
-  Stack& stack = route.stacks->stream_ordered();
+  TagName tag = this_thread().tag;
+  Stack& stack = tag != nullptr ? router_.route_tag(route, tag) : route.stacks->stream_ordered();
   const Request request{bytes, kMinAlignment, route.caller, Way::kGrowable, address_of(after)};
   if (settings_.allow_fast_paths()) return stack.allocate(request);
-  return debug_.allocate_growable(stack, request,
+  return debug_.allocate_growable(stack, request, route,
                                   [&](void* pointer) { deallocate_without_waiting(pointer); });
 }
 
@@ -232,6 +238,18 @@ Stats Facade::stats(Place place) {
   return stats;
 }
 
+TagStats Facade::stats(const Tag& tag) {
+  TagStats stats{*tag.name()};
+  for (const auto& heap : router_.devices().heaps_of(tag)) {
+    stats.live_bytes += heap->live_bytes();
+    stats.resident_bytes += heap->pages().resident_bytes();
+    stats.sleeping_bytes += heap->pages().sleeping_bytes();
+    stats.host_bytes += heap->pages().host_bytes();
+  }
+  if (Inspector* inspector = debug_.inspector()) stats.live_bytes = inspector->live_bytes_of(tag);
+  return stats;
+}
+
 void Facade::reset_peaks(Place place) {
   router_.account(place).reset_peaks();
   if (Inspector* inspector = debug_.inspector()) inspector->reset_peak(place);
@@ -249,6 +267,7 @@ std::size_t Facade::trim(std::optional<Place> place) {
       if (place && place != Place::gpu(stacks->context().device())) continue;
       stacks->context().unless_capturing(
           [&] { released += stacks->managed_cache().release_idle(); });
+      stacks->trim_for_host();
     }
   }
   return released;
@@ -276,13 +295,14 @@ std::vector<HeldRange> Facade::held_ranges(Place place) {
 
 void Facade::check_invariants() {
   std::map<Account*, std::size_t> live_bytes;
-  for (const auto& pool : pools_of(std::nullopt)) {
+  for (const auto& pool : router_.pools_of(std::nullopt, true)) {
     pool->check_invariants();
     live_bytes[&pool->account()] += pool->live_bytes();
   }
   for (const auto& [account, bytes] : live_bytes) {
-    STRATA_INVARIANT(account->stats().live_bytes == bytes);
-    STRATA_INVARIANT(bytes <= account->reserved());
+    const Stats stats = account->stats();
+    STRATA_INVARIANT(stats.live_bytes == bytes);
+    STRATA_INVARIANT(bytes <= stats.reserved_bytes + stats.sleeping_bytes + stats.spilled_bytes);
   }
 }
 
@@ -298,6 +318,15 @@ Persistence Facade::persistence_for(Place place, std::size_t bytes) {
     persistence.on_out_of_memory = [=] { return now->on_out_of_memory(place, bytes); };
   }
   return persistence;
+}
+
+bool Facade::free_frameworks_spares(Place place) {
+  Tenant* framework = tenant();
+  return framework != nullptr && framework->free_spare_memory(place);
+}
+
+void Facade::note_spill(Place place, std::size_t bytes, std::size_t host_bytes) {
+  if (!has_spilled_.exchange(true)) debug_.warn_of_spill(place, bytes, host_bytes);
 }
 
 std::unique_ptr<Facade> Facade::successor_in_child() {

@@ -22,6 +22,10 @@ class Tenant {
   virtual ~Tenant() = default;
   /// Where the adjacent blocks end that a tensor at `address` may span, or 0 if it spans none.
   virtual Address end_of_joined_blocks(Place place, Address address) = 0;
+  /// Forgets the captures that have ended.
+  virtual void settle_captures() = 0;
+  /// Frees what it keeps only until memory is short, and returns whether there was any.
+  virtual bool free_spare_memory(Place place) = 0;
 };
 
 class Facade final : private Surroundings {
@@ -33,8 +37,12 @@ class Facade final : private Surroundings {
 
   static void* try_allocate(std::size_t bytes, const Registration& on, Missed& missed) {
     if (!on.facade.settings_.allow_fast_paths() || on.capturing()) return nullptr;
+    ThreadRecord& me = this_thread();
+    if (me.tag != nullptr) [[unlikely]] {
+      return nullptr;
+    }
     missed = &on.caller.stream;
-    return on.pool.try_allocate(bytes, on.stream, this_thread());
+    return on.pool.try_allocate(bytes, on.stream, me);
   }
 
   static bool try_free(void* pointer, const Registration& on, Missed& missed) {
@@ -47,6 +55,9 @@ class Facade final : private Surroundings {
   void* try_allocate(std::size_t bytes, StreamHandle handle, int device, Missed& missed) {
     if (!settings_.allow_fast_paths()) return nullptr;
     ThreadRecord& me = this_thread();
+    if (me.tag != nullptr) [[unlikely]] {
+      return nullptr;
+    }
     const StreamHold* hold = router_.try_resolve(handle, me);
     if (hold == nullptr) return nullptr;
     StreamState& stream = **hold;
@@ -74,7 +85,8 @@ class Facade final : private Surroundings {
   /// For arguments that need no check. The device may be Router::kStreamsDevice.
   void* allocate_validated(Place place, std::size_t bytes, StreamRef stream,
                            const Attributes& attributes, Missed missed = nullptr);
-  /// The same, for a call that the program made to CUDA.
+  /// The same, for a call that the program made to CUDA. Libraries keep such blocks for themselves,
+  /// so they get no tag.
   void* allocate_for_intercept(Place place, std::size_t bytes, StreamRef stream,
                                const Attributes& attributes, Missed missed = nullptr);
   /// For an arena that grows at its end: idle GPU memory that any stream may use, in whole 2 MiB
@@ -111,12 +123,14 @@ class Facade final : private Surroundings {
   [[nodiscard]] Tenant* tenant() const { return tenant_; }
   void set_tenant(Tenant* tenant) { tenant_ = tenant; }
   Stats stats(Place place);
+  TagStats stats(const Tag& tag);
   void reset_peaks(Place place);
   std::size_t trim(std::optional<Place> place);
   /// What trim() would release without waiting.
   std::size_t releasable_bytes(Place place, bool only_spared = false);
 
-  /// The place's unspared bytes, as sorted and disjoint ranges. Each live block lies inside one.
+  /// The place's unspared bytes, as sorted and disjoint ranges. Each live block lies inside one,
+  /// unless it sleeps or has spilled.
   /// What another thread is adding or releasing at the time may be left out.
   std::vector<HeldRange> held_ranges(Place place);
 
@@ -145,6 +159,8 @@ class Facade final : private Surroundings {
   Pools pools_of(std::optional<Place> place) override { return router_.pools_of(place); }
   void release_quarantine(Place place, Waiting waiting) override;
   Persistence persistence_for(Place place, std::size_t bytes) override;
+  bool free_frameworks_spares(Place place) override;
+  void note_spill(Place place, std::size_t bytes, std::size_t host_bytes) override;
 
   LiveSettings settings_;
   Router router_;
@@ -153,6 +169,7 @@ class Facade final : private Surroundings {
   std::atomic<bool> has_direct_callers_{false};
   std::atomic<bool> has_streamless_callers_{false};
   std::atomic<Tenant*> tenant_{nullptr};
+  std::atomic<bool> has_spilled_{false};
   bool abandoned_ = false;
   bool inherited_ = false;  // An unknown pointer may be the parent process's.
 };

@@ -17,4 +17,7 @@ core_sources += files(
   'sharing/imports.cc',
   'sharing/page_server.cc',
   'sharing/ticket.cc',
+  'sleep/move.cc',
+  'sleep/sleep.cc',
+  'sleep/wake.cc',
 )

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/scoped_count.h"
 #include "base/text.h"
+#include "base/thread_record.h"
 #include "checks/recent_launches.h"
 #include "platform/backend.h"
 #include "platform/cuda_abi.h"
@@ -55,6 +56,9 @@ bool is_launch(std::string_view call) {
 bool may_wait(std::string_view call) {
   return contains(call, "Synchronize") || call.starts_with("cuMemcpy");
 }
+
+/// A block that sleeps and wakes is the same block, with the same bytes written and unwritten.
+bool is_moving_a_tag() { return this_thread().tag_moves > 0; }
 
 bool is_dense(const CopyData& copy) {
   return (copy.height <= 1 && copy.depth <= 1) || copy.width == copy.to_pitch;
@@ -121,7 +125,7 @@ void Listener::dispatch(Domain domain, std::uint32_t event, const void* data) {
     on_graph(event, data);
   } else if (domain == Domain::kLaunch && event == kLaunchBegins) {
     on_launch(as<LaunchData>(data), nullptr);
-  } else if (domain == Domain::kCopy && event == kCopyStarting) {
+  } else if (domain == Domain::kCopy && event == kCopyStarting && !is_moving_a_tag()) {
     const auto& copy = as<CopyData>(data);
     on_copy(copy);
     if (copy.direction != Direction::kToHost || !is_dense(copy)) return;
@@ -148,6 +152,7 @@ void Listener::on_resource(std::uint32_t event, const void* data) {
       return patcher_.remove_module(as<ModuleData>(data).module);
     case kDeviceMemoryFreed:
     case kHostMemoryFreed:
+      if (is_moving_a_tag()) return;
       return watch_.forget({as<MemoryData>(data).address, as<MemoryData>(data).bytes});
     default:
       return;

@@ -131,6 +131,18 @@ int current_device(Driver& driver) {
   return driver.current_device(&device) == Status::kSuccess ? device : 0;
 }
 
+std::vector<int> possible_peers(Driver& driver, int device) {
+  int devices = 0;
+  driver.device_count(&devices);
+  std::vector<int> peers;
+  for (int peer = 0; peer < devices; ++peer) {
+    bool possible = false;
+    if (peer != device) driver.can_access_peer(peer, device, &possible);
+    if (possible) peers.push_back(peer);
+  }
+  return peers;
+}
+
 ContextHandle primary_context(Driver& driver, int device) {
   const RelaxedCapture relaxed(driver);
   ContextHandle context = nullptr;

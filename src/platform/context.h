@@ -107,6 +107,9 @@ ContextHandle owner_of(Driver& driver, ContextHandle context);
 /// The device that a call with no explicit one refers to: the current context's, or 0.
 int current_device(Driver& driver);
 
+/// The other devices whose kernels could be given the memory of `device`.
+std::vector<int> possible_peers(Driver& driver, int device);
+
 /// Retains the device's primary context for the rest of the process, as the CUDA runtime does.
 ContextHandle primary_context(Driver& driver, int device);
 

@@ -1,5 +1,7 @@
 #include "platform/cuda_driver.h"
 
+#include <algorithm>
+
 #include <array>
 
 namespace strata::detail {
@@ -169,11 +171,23 @@ Status CudaDriver::free_addresses(Range range) {
 
 Status CudaDriver::create_pages(int device, std::size_t bytes, PagesHandle* pages) {
   cuda_abi::AllocationProperties properties{.location = {.id = device}};
+  if (supports(device, cuda_abi::kAttributeRdmaWithVirtualMemory)) properties.rdma_capable = 1;
+  return create_with(device, bytes, properties, pages);
+}
+
+Status CudaDriver::create_host_pages(int device, std::size_t bytes, PagesHandle* pages) {
+  int node = 0;
+  cu_.cuDeviceGetAttribute(&node, cuda_abi::kAttributeHostNode, device);
+  // A host with no NUMA gives -1.
+  const cuda_abi::Location location{cuda_abi::kLocationHostNode, std::max(node, 0)};
+  return create_with(device, bytes, {.location = location}, pages);
+}
+
+Status CudaDriver::create_with(int device, std::size_t bytes,
+                               cuda_abi::AllocationProperties properties, PagesHandle* pages) {
   if (supports(device, cuda_abi::kAttributePosixHandles)) {
     properties.handle_types = cuda_abi::kHandlePosixFile;
   }
-  if (supports(device, cuda_abi::kAttributeRdmaWithVirtualMemory)) properties.rdma_capable = 1;
-
   // Some containers and virtual GPUs advertise a property and then refuse it.
   for (;;) {
     const Status status = cu_.cuMemCreate(pages, bytes, &properties, 0);

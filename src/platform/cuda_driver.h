@@ -70,6 +70,7 @@ class CudaDriver final : public Driver {
   Status reserve_addresses(std::size_t bytes, Address* address) override;
   Status free_addresses(Range range) override;
   Status create_pages(int device, std::size_t bytes, PagesHandle* pages) override;
+  Status create_host_pages(int device, std::size_t bytes, PagesHandle* pages) override;
   Status release_pages(PagesHandle pages) override;
   Status map_pages(Range range, PagesHandle pages) override;
   Status unmap_pages(Range range) override;
@@ -107,6 +108,8 @@ class CudaDriver final : public Driver {
   Status call_when_graph_dies(GraphHandle graph, void (*callback)(void*), void* data) override;
 
  private:
+  Status create_with(int device, std::size_t bytes, cuda_abi::AllocationProperties properties,
+                     PagesHandle* pages);
   [[nodiscard]] bool supports(int device, int attribute) const;
   Status primary_of(void* partition, ContextHandle* context);
 

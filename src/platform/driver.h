@@ -137,6 +137,8 @@ class Driver {
   virtual Status free_addresses(Range range) = 0;
   /// cuMemCreate, with a handle that NCCL can register where the device offers one.
   virtual Status create_pages(int device, std::size_t bytes, PagesHandle* pages) = 0;
+  /// cuMemCreate in the host's memory, on the NUMA node nearest to `device`. It needs CUDA 12.2.
+  virtual Status create_host_pages(int device, std::size_t bytes, PagesHandle* pages) = 0;
   virtual Status release_pages(PagesHandle pages) = 0;
   virtual Status map_pages(Range range, PagesHandle pages) = 0;
   virtual Status unmap_pages(Range range) = 0;  // Any number of whole, adjacent mappings.

@@ -65,7 +65,7 @@ void share_with_current_context(ContextHandle peer) {
   const std::shared_ptr<ContextStacks> owner = facade().router().devices().of(peer);
   owner->has_peers = true;
   if (facade().settings().get()->options.malloc_uses_virtual_memory) {
-    stream_safe_of(owner->stream_ordered()).share_with(user->context().device());
+    owner->share_with(user->context().device());
   }
 }
 

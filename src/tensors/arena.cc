@@ -36,7 +36,8 @@ Range Arena::take(std::size_t bytes, Kind kind, bool whole_gap) {
 bool Arena::take_at(Range range, Kind kind) {
   auto gap = gaps_.upper_bound(range.address);
   if (gap == gaps_.begin() || (--gap)->first + gap->second < range.end()) return false;
-  if (key_of(range).kind != kind) return false;
+  const Kind found = key_of(range).kind;
+  if (found.stream != kind.stream || found.small != kind.small) return false;
   const Range whole = remove_gap(gap);
   add_gap({whole.address, range.address - whole.address});
   add_gap({range.end(), whole.end() - range.end()});

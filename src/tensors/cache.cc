@@ -96,6 +96,11 @@ void Tensors::empty_cache(Place place, PoolName pool) {
     }
     facade_.trim(place);
     if (place == Place::pinned()) pinned_growth_.start_over();
+  } else if (may_wait && place != Place::pinned()) {
+    const auto contexts = facade_.router().devices().contexts();
+    for (const auto& stacks : *contexts) {
+      if (stacks->context().device() == place.device) stacks->trim_for_host();
+    }
   }
   const BiasedLock::Guard guard(lock_);
   books_of(place).note_reserved(account.unspared());

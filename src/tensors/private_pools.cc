@@ -18,8 +18,13 @@ std::size_t separate_segment_bytes(std::size_t bytes) {
   return shares ? kSharedSegment : round_up(bytes, kSegmentUnit);
 }
 
-Arena::Kind kind_of(std::size_t bytes, const Home& home) {
-  return {address_of(home.handle), bytes <= kLargestSmallTensor};
+/// Only Strata's own device memory can have one.
+TagName tag_for(const PrivatePool& pool) {
+  return pool.source == nullptr && pool.place != Place::pinned() ? this_thread().tag : nullptr;
+}
+
+Arena::Kind kind_of(const PrivatePool& pool, std::size_t bytes, const Home& home) {
+  return {address_of(home.handle), bytes <= kLargestSmallTensor, address_of(tag_for(pool))};
 }
 
 TensorSegment describe(const PrivatePool& pool, Address address, const Arena::Segment& segment) {
@@ -46,7 +51,7 @@ void collect_finished(PrivatePool& pool) {
 
 Range take_free(PrivatePool& pool, std::size_t bytes, const Home& home) {
   collect_finished(pool);
-  return pool.arena.take(bytes, kind_of(bytes, home), pool.has(PoolTrait::kWholeSegments));
+  return pool.arena.take(bytes, kind_of(pool, bytes, home), pool.has(PoolTrait::kWholeSegments));
 }
 
 /// Whether a stream's fence, which is sure to complete, still keeps some of `range` from reuse.
@@ -150,7 +155,11 @@ PrivatePool* PrivatePools::pool_for(const Home& home) {
 }
 
 Range PrivatePools::take(PrivatePool& pool, std::size_t bytes, const Home& home) {
-  const Arena::Kind kind = kind_of(bytes, home);
+  if (TagName tag = tag_for(pool);
+      tag != nullptr && !facade_.router().tags().find_or_add(tag).is_awake()) {
+    refuse_sleeping_tag(tag);
+  }
+  const Arena::Kind kind = kind_of(pool, bytes, home);
   std::unique_lock lock(mutex_);
   Range taken = take_free(pool, bytes, home);
   // Another thread may take the tail that a growth was meant to extend.

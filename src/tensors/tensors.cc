@@ -40,6 +40,8 @@ void* Tensors::allocate_on(Home& home, std::size_t bytes) {
   if (homes_.any_capture() || any_held_.load(std::memory_order_relaxed)) settle_captures();
   Tensor tensor{.bytes = bytes, .padded_bytes = round_up(bytes, kMinAlignment), .home = &home};
   const std::size_t before = home.account.reserved();
+  std::optional<TagScope> untagged;
+  if (this_thread().tag != nullptr && framework_.is_allocating_own_state(bytes)) untagged.emplace();
   try {
     obtain(tensor);
   } catch (const OutOfMemory& shortage) {
@@ -63,9 +65,9 @@ void Tensors::obtain(Tensor& tensor) {
   if (home.is_pinned()) return obtain_pinned(tensor);
   tensor.home_lasts = home.lasts.load(std::memory_order_relaxed);
   if (!tensor.home_lasts) tensor.home_identity = homes_.identity_of(home).value_or(0);
-  if (StreamState* legacy = homes_.legacy_state(home)) {
-    tensor.pointer =
-        legacy->pool.try_allocate(tensor.bytes, *legacy, legacy_stream(), this_thread());
+  ThreadRecord& me = this_thread();
+  if (StreamState* legacy = me.tag == nullptr ? homes_.legacy_state(home) : nullptr) {
+    tensor.pointer = legacy->pool.try_allocate(tensor.bytes, *legacy, legacy_stream(), me);
     if (tensor.pointer != nullptr) return;
   }
   tensor.pointer = allocator_.allocate(home.place, tensor.bytes, homes_.ref_of(home));
@@ -84,15 +86,18 @@ void Tensors::recover(Tensor& tensor, const OutOfMemory& shortage) {
     if (lent.pool != nullptr) return put_in_pool(tensor, lent);
   }
   try {
-    bool freed = framework_.free_spare_tensors();
-    if (may_wait_for(home.place)) freed |= pools_.release_dead(home.place, {}) > 0;
-    if (!freed) throw shortage;
+    if (!free_spare_memory(home.place)) throw shortage;
     count(&Books::count_recovery);
     obtain(tensor);
   } catch (const OutOfMemory&) {
     count(&Books::count_failure);
     throw;
   }
+}
+
+bool Tensors::free_spare_memory(Place place) {
+  const bool freed = framework_.free_spare_tensors();
+  return (may_wait_for(place) && pools_.release_dead(place, {}) > 0) || freed;
 }
 
 void Tensors::put_in_pool(Tensor& tensor, PoolBlock block) {

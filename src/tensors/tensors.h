@@ -82,6 +82,7 @@ class Tensors final : public TensorHeap, private Tenant {
   using Table = std::unordered_map<const void*, Tensor>;
 
   Address end_of_joined_blocks(Place place, Address address) override;
+  bool free_spare_memory(Place place) override;
   static TensorInfo describe(const Tensor& tensor);
   Books& books_of(Place place) { return books_[place == Place::pinned() ? 0 : place.device + 1]; }
   /// Throws Error for a place that has no tensors' books.
@@ -106,7 +107,7 @@ class Tensors final : public TensorHeap, private Tenant {
   /// False while a capture is known to be open on the place's device, or for pinned memory on any.
   bool may_wait_for(Place place);
   void hold(Tensor& tensor);
-  void settle_captures();
+  void settle_captures() override;
 
   Allocator& allocator_;
   Facade& facade_;

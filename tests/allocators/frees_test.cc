@@ -305,7 +305,7 @@ class ReuseRulesTest : public WithPool {
   }
   /// A stream of a new graph in the given graph pool.
   Caller capture_in(const std::shared_ptr<Timeline>& life) {
-    return {.stream = streams.add_for_graph(life),
+    return {.stream = streams.add_unnamed(life),
             .earlier_work = Wait::until_now(earlier),
             .graph = new_graph_timeline()};
   }

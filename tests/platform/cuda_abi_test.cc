@@ -159,6 +159,8 @@ TEST(CudaAbi, ConstantsMatchTheToolkit) {
   static_assert(same(kHandleNone, CU_MEM_HANDLE_TYPE_NONE));
   static_assert(same(kHandlePosixFile, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
   static_assert(same(kLocationDevice, CU_MEM_LOCATION_TYPE_DEVICE));
+  static_assert(same(kLocationHostNode, CU_MEM_LOCATION_TYPE_HOST_NUMA));
+  static_assert(same(kAttributeHostNode, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID));
   static_assert(same(kPointerContext, CU_POINTER_ATTRIBUTE_CONTEXT));
   static_assert(same(kAccessReadWrite, CU_MEM_ACCESS_FLAGS_PROT_READWRITE));
   static_assert(same(kGranularityMinimum, CU_MEM_ALLOC_GRANULARITY_MINIMUM));

@@ -53,4 +53,11 @@ std::size_t BlockOwner::live_bytes() {
   return total;
 }
 
+void BlockOwner::add_live_blocks(std::vector<Range>& blocks) {
+  const BiasedLock::Guard guard(lock());
+  table().for_each([&](const Block& block) {
+    if (block.is_users()) blocks.push_back({block.address, block.requested()});
+  });
+}
+
 }  // namespace strata::detail

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "allocators/stream_safe/heaps/stream_free_list.h"
 
@@ -50,6 +51,8 @@ class BlockOwner {
 
   /// The requested bytes of all live blocks.
   std::size_t live_bytes();
+  /// Their starts and requested sizes.
+  void add_live_blocks(std::vector<Range>& blocks);
 
  protected:
   virtual BiasedLock& lock() = 0;

@@ -139,6 +139,11 @@ std::size_t StreamCache::free_bytes() {
   return free_.bytes() + binned_bytes_;
 }
 
+void StreamCache::add_free_ranges(std::vector<Range>& ranges) {
+  const BiasedLock::Guard guard(lock_);
+  free_.for_each([&](const Block* block) { ranges.push_back(block->range()); });
+}
+
 Block* StreamCache::block_at(Address address) {
   if (Block* block = table_.find(address)) return block;
   const auto above = chunks_.upper_bound(address);

@@ -63,6 +63,8 @@ class StreamCache final : public BlockOwner {
   /// Gives every chunk with no block in use back to the heap. Returns whether none is left.
   bool drain();
   std::size_t free_bytes();
+  /// It leaves out the bins, which drain() empties.
+  void add_free_ranges(std::vector<Range>& ranges);
 
   /// Blocks tile the chunks, the bins and the table match the states, and the totals add up.
   Census check_invariants();

@@ -181,6 +181,13 @@ void StreamHeap::add_held_ranges(std::vector<HeldRange>& ranges) {
   backing().add_held_ranges(ranges);
 }
 
+void StreamHeap::add_free_ranges(std::vector<Range>& ranges) {
+  const BiasedLock::Guard guard(lock());
+  const auto add = [&](const Block* block) { ranges.push_back(block->range()); };
+  heap_.idle().for_each(add);
+  collector_.for_each([&](const StreamFreeList& list) { list.for_each(add); });
+}
+
 bool StreamHeap::has_releasable_run() {
   const BiasedLock::Guard guard(lock());
   bool found = false;

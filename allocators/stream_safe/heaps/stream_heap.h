@@ -105,6 +105,7 @@ class StreamHeap final : public BlockOwner {
   void share_with(int peer) { heap_.share_with(peer); }
   void add_usage(PoolUsage& usage);
   void add_held_ranges(std::vector<HeldRange>& ranges);
+  void add_free_ranges(std::vector<Range>& ranges);
   /// Whether some memory could be released once every stream has finished.
   bool has_releasable_run();
   [[nodiscard]] const Backing& backing() const { return heap_.backing(); }

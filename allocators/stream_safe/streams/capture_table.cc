@@ -94,7 +94,7 @@ CaptureTable::Branch CaptureTable::open_branch(Capture& capture, StreamHandle st
   StreamHold& shared = capture.pool->states[{context, capture.states_taken[context]++}];
   if (shared == nullptr) {
     lock.unlock();
-    StreamHold fresh = streams.add_for_graph(capture.pool->lifetime.timeline);
+    StreamHold fresh = streams.add_unnamed(capture.pool->lifetime.timeline);
     lock.lock();
     if (shared == nullptr) shared = std::move(fresh);
   }

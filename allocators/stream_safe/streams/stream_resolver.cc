@@ -38,7 +38,7 @@ Caller StreamResolver::resolve_for_free(StreamHandle stream) {
   const std::shared_ptr<StreamTable> streams = table_of_stream(legacy_stream());
   const auto never_runs = std::make_shared<Timeline>(Timeline::Kind::kGraph);
   never_runs->finish(never_runs->now());
-  return {.stream = streams->add_for_graph(never_runs),
+  return {.stream = streams->add_unnamed(never_runs),
           .handle = stream,
           .earlier_work = Wait::until_now(Timeline::of_all_work(streams->context())),
           .graph = never_runs};

@@ -5,13 +5,14 @@
 
 #include "allocators/stream_safe/heaps/stream_cache.h"
 #include "allocators/stream_safe/streams/followed_streams.h"
+#include "base/growing_list.h"
 
 namespace strata::detail {
 
 class StreamSafe;
 
-/// It belongs to the stream-ordered pool of the stream's context. Other pools use only its
-/// timeline.
+/// It belongs to the stream-ordered pool of the stream's context. A tag's pool has a *twin* of it,
+/// on the same timeline. Other pools use only the timeline.
 class StreamState : public std::enable_shared_from_this<StreamState> {
  public:
   StreamState(StreamSafe& owner, StreamHeap& heap, const std::shared_ptr<Timeline>& stream,
@@ -39,6 +40,7 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   /// Lets other streams look for this one's finished blocks again.
   void note_fence() {
     if (free_list.awaits_fence) heap_.note_fence(free_list);
+    twins.for_each([](const std::shared_ptr<StreamState>& twin) { twin->note_fence(); });
   }
 
   // A raw handle's calls are the only chances to fence it, so each reports here.
@@ -57,6 +59,7 @@ class StreamState : public std::enable_shared_from_this<StreamState> {
   StreamFreeList free_list;
   StreamCache cache;
   LastCallPace pace;
+  GrowingList<std::shared_ptr<StreamState>> twins;  ///< Each is a hold.
 
   // Only injection sees the program's events, and fills these in.
   FollowedStreams followed;

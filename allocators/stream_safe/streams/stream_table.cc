@@ -31,11 +31,11 @@ StreamHold StreamTable::for_stream(std::uint64_t stream_id, StreamHandle handle)
   return hold(entry);
 }
 
-StreamHold StreamTable::add_for_graph(const std::shared_ptr<Timeline>& graph) {
+StreamHold StreamTable::add_unnamed(const std::shared_ptr<Timeline>& timeline) {
   sweep_for_new_state();
   const std::lock_guard lock(mutex_);
   Entry& entry = *entries_.emplace_back(std::make_shared<Entry>());
-  add_state(entry, graph);
+  add_state(entry, timeline);
   return hold(entry);
 }
 

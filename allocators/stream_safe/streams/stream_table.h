@@ -21,7 +21,8 @@ class StreamTable {
 
   /// `handle` is only remembered, for latest_timeline_of().
   StreamHold for_stream(std::uint64_t stream_id, StreamHandle handle);
-  StreamHold add_for_graph(const std::shared_ptr<Timeline>& graph);
+  /// A state that no id leads to: a graph's, or a twin.
+  StreamHold add_unnamed(const std::shared_ptr<Timeline>& timeline);
 
   /// A capturing stream has no id to ask for, so its earlier self is found by handle. May be null.
   std::shared_ptr<Timeline> latest_timeline_of(StreamHandle handle);
@@ -41,7 +42,7 @@ class StreamTable {
   /// has to find that to fence it.
   struct Entry {
     std::uint64_t stream_id = 0;
-    StreamHandle handle = nullptr;  // Null for a graph's.
+    StreamHandle handle = nullptr;  // Null for an unnamed one.
     std::weak_ptr<Timeline> timeline;
     std::shared_ptr<StreamState> state{};
     std::weak_ptr<StreamState> hold{};

@@ -16,7 +16,7 @@
 
 namespace strata::detail {
 
-inline constexpr int kTensorHeapVersion = 1;
+inline constexpr int kTensorHeapVersion = 2;
 
 /// PyTorch's statistics and private pools keep tensors up to this size apart from larger ones.
 inline constexpr std::size_t kLargestSmallTensor = std::size_t{1} << 20;
@@ -103,6 +103,9 @@ class Framework {
   virtual bool reuses_within_captures() = 0;
   /// Drops what it holds only in case, and returns whether there was any.
   virtual bool free_spare_tensors() = 0;
+  /// Whether this thread is allocating what the framework keeps for all later work, and which must
+  /// therefore have no tag. It is asked only in a tag.
+  virtual bool is_allocating_own_state(std::size_t /*bytes*/) { return false; }
   virtual void pool_has_grown(const TensorSegment& added) = 0;
   virtual void pool_will_shrink(const TensorSegment& leaving) = 0;
 };

@@ -144,7 +144,8 @@ class DeviceAllocator final : public HistoryCalls {
     const std::size_t own = heap().usage(place_of(device)).second;
     const std::size_t others = stats.reserved_bytes - std::min(stats.reserved_bytes, own);
     const std::size_t most = std::min(limit_of(device, total), free + own) + others;
-    *largest = std::max(*largest, most - std::min(most, stats.live_bytes));
+    const std::size_t away = std::min(stats.live_bytes, stats.sleeping_bytes + stats.spilled_bytes);
+    *largest = std::max(*largest, most - std::min(most, stats.live_bytes - away));
   }
 
   double getMemoryFraction(c10::DeviceIndex device) override {

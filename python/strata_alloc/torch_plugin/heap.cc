@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "blas_workspace.h"
 #include "history.h"
 
 namespace strata::pytorch {
@@ -34,6 +35,8 @@ class Torch final : public detail::Framework {
     }
     return freed;
   }
+
+  bool is_allocating_own_state(std::size_t bytes) override { return is_blas_workspace(bytes); }
 
   void pool_has_grown(const TensorSegment& added) override {
     history_of(added.place).note_pool_segment(added, true);

@@ -36,6 +36,7 @@ std::byte* Staging::reserve(std::size_t bytes) {
     // Freed on the stream, because a free with no stream would wait for the whole device, and so
     // for any other communicator that is stuck.
     scratch_.reset();
+    const TagScope untagged;  // Later operations use it, whichever tags are asleep.
     scratch_ = Buffer(place_, bytes, member_.stream->handle(), member_.allocator);
   }
   return scratch_.data<std::byte>();

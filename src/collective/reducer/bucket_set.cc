@@ -11,6 +11,7 @@ BucketSet::BucketSet(const CommunicatorImpl& communicator, std::vector<Array> gr
   const Place place = gradients_.front().place;
   if (place.kind == Place::Kind::kGpu) device_ = member.stream->device().shared_from_this();
 
+  const TagScope untagged;  // NCCL may register the buckets, and would keep their old pages.
   for (BucketPlan& plan : plans) {
     Bucket bucket{std::move(plan), {}, nullptr};
     bucket.memory = Buffer(place, bucket.plan.bytes, {}, member.allocator);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "facade/facade.h"
 #include "facade/instances.h"
+#include "facade/sleep/moves.h"
 #include "flags/process_options.h"
 
 namespace strata {
@@ -26,6 +27,11 @@ std::unique_ptr<Allocator> Access::make_allocator(const Options& options,
   return std::unique_ptr<Allocator>(
       new Allocator(std::make_unique<Facade>(options, std::move(driver))));
 }
+
+TagScope::TagScope(std::string_view name)
+    : outer_(std::exchange(detail::this_thread().tag, detail::tag_named(name))) {}
+TagScope::TagScope() : outer_(std::exchange(detail::this_thread().tag, nullptr)) {}
+TagScope::~TagScope() { detail::this_thread().tag = outer_; }
 
 Allocator::Allocator(const Options& options)
     : Allocator(std::make_unique<Facade>(options, nullptr)) {}
@@ -85,6 +91,20 @@ void Allocator::record_stream(const void* pointer, StreamRef stream) {
 
 std::size_t Allocator::trim() { return facade_->trim(std::nullopt); }
 std::size_t Allocator::trim(Place place) { return facade_->trim(place); }
+
+void Allocator::sleep(std::optional<std::string_view> tag, SleepBytes bytes) {
+  detail::sleep_tags(*facade_, tag, bytes);
+}
+
+void Allocator::wake(std::optional<std::string_view> tag, HostCopy copy) {
+  detail::wake_tags(*facade_, tag, copy);
+}
+
+std::vector<TagStats> Allocator::tag_stats() const {
+  std::vector<TagStats> all;
+  for (const detail::Tag* tag : facade_->router().tags().all()) all.push_back(facade_->stats(*tag));
+  return all;
+}
 
 std::optional<BlockInfo> Allocator::find(const void* pointer) const {
   return facade_->find(pointer);

@@ -2,7 +2,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <optional>
@@ -10,9 +9,11 @@
 #include <string_view>
 
 #include "base/fork_handlers.h"
+#include "facade/api/stat_names.h"
 #include "facade/facade.h"
 #include "facade/instances.h"
 #include "facade/sharing/sharing.h"
+#include "facade/sleep/moves.h"
 #include "flags/process_options.h"
 #include "strata/strata.h"
 
@@ -20,7 +21,6 @@ namespace {
 
 namespace sharing = strata::detail::sharing;
 using strata::Place;
-using strata::Stats;
 using strata::StreamRef;
 using strata::detail::Access;
 using strata::detail::address_of;
@@ -29,6 +29,7 @@ using strata::detail::fail;
 using strata::detail::global_allocator;
 using strata::detail::Missed;
 using strata::detail::Router;
+using strata::detail::stat_named;
 using strata::detail::Status;
 
 // Each thread's latest message is on the heap: the library's thread-local variables must fit the
@@ -134,25 +135,8 @@ cudaError_t free_in(void* pointer, strata::PlaceSet accepted) noexcept {
   return catching([&] { facade().deallocate_any(pointer, {}, accepted); });
 }
 
-std::uint64_t stat_named(const Stats& stats, std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, std::uint64_t Stats::*>, 9> kFields{{
-      {"live_bytes", &Stats::live_bytes},
-      {"peak_live_bytes", &Stats::peak_live_bytes},
-      {"reserved_bytes", &Stats::reserved_bytes},
-      {"peak_reserved_bytes", &Stats::peak_reserved_bytes},
-      {"allocations", &Stats::allocations},
-      {"frees", &Stats::frees},
-      {"cache_hits", &Stats::cache_hits},
-      {"driver_calls", &Stats::driver_calls},
-      {"fences", &Stats::fences},
-  }};
-  std::string known;
-  for (const auto& [field_name, field] : kFields) {
-    if (field_name == name) return stats.*field;
-    known.append(known.empty() ? "" : ", ").append(field_name);
-  }
-  fail(Status::kInvalidValue,
-       "There is no statistic \"" + std::string(name) + "\". The names are " + known + ".");
+std::optional<std::string_view> tag_or_all(const char* tag) {
+  return tag != nullptr ? std::optional<std::string_view>(tag) : std::nullopt;
 }
 
 }  // namespace
@@ -279,6 +263,45 @@ cudaError_t strata_trim() {
   return catching([] {
     sharing::unmap_closed_imports();
     global_allocator().trim();
+  });
+}
+
+cudaError_t strata_set_tag(const char* tag, const char** previous) {
+  return catching([&] {
+    const strata::detail::TagName outer =
+        std::exchange(strata::detail::this_thread().tag,
+                      tag != nullptr ? strata::detail::tag_named(tag) : nullptr);
+    if (previous != nullptr) *previous = outer != nullptr ? outer->c_str() : nullptr;
+  });
+}
+
+cudaError_t strata_sleep(const char* tag, int keep) {
+  using strata::SleepBytes;
+  return catching([&] {
+    global_allocator().sleep(tag_or_all(tag), keep != 0 ? SleepBytes::kKeep : SleepBytes::kDrop);
+  });
+}
+
+cudaError_t strata_wake(const char* tag, int keep_host_copy) {
+  using strata::HostCopy;
+  return catching([&] {
+    global_allocator().wake(tag_or_all(tag),
+                            keep_host_copy != 0 ? HostCopy::kKeep : HostCopy::kRelease);
+  });
+}
+
+cudaError_t strata_get_tag_name(size_t index, const char** tag) {
+  return catching([&] {
+    required(tag, "tag") = nullptr;
+    const auto all = facade().router().tags().all();
+    if (index < all.size()) *tag = all[index]->name()->c_str();
+  });
+}
+
+cudaError_t strata_get_tag_stat(const char* tag, const char* name, uint64_t* value) {
+  return catching([&] {
+    const strata::detail::Tag& found = existing_tag(facade(), &required(tag, "tag"));
+    required(value, "value") = stat_named(facade().stats(found), &required(name, "name"));
   });
 }
 

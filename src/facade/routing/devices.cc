@@ -143,6 +143,18 @@ Holder Devices::holder_of(Address address) {
   return holder;
 }
 
+std::vector<std::shared_ptr<TagHeap>> Devices::heaps_of(const Tag& tag) {
+  drop_dead_contexts();
+  std::vector<std::shared_ptr<TagHeap>> heaps;
+  const auto open = contexts();
+  for (const auto& stacks : *open) {
+    stacks->for_each_tag_heap([&](TagHeap& heap) {
+      if (&heap.tag() == &tag) heaps.emplace_back(stacks, &heap);
+    });
+  }
+  return heaps;
+}
+
 bool Devices::remove(const std::shared_ptr<ContextStacks>& stacks) {
   const std::lock_guard lock(mutex_);
   auto rest = std::make_shared<Contexts>(*contexts_);
@@ -158,7 +170,7 @@ void Devices::drop_dead_contexts() {
   const auto open = contexts();
   for (const auto& stacks : *open) {
     if (stacks->context().alive() || !remove(stacks)) continue;
-    stacks->stacks().for_each_pool([](Pool& pool) {
+    stacks->for_each_pool(true, [](Pool& pool) {
       const std::size_t lost = pool.live_bytes();
       if (lost > 0) pool.account().live().subtract(lost, this_thread());
     });
@@ -209,7 +221,7 @@ void Devices::enable_peer_access(int device, int peer) {
     if (status != Status::kPeerAccessAlreadyEnabled) check(status, action);
   }
   owner->has_peers = true;
-  stream_safe_of(owner->stream_ordered()).share_with(peer);
+  owner->share_with(peer);
 }
 
 }  // namespace strata::detail

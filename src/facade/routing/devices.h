@@ -53,6 +53,8 @@ class Devices {
 
   std::shared_ptr<const Contexts> contexts();
   Holder holder_of(Address address);
+  /// One for each live context in which the tag has been used.
+  std::vector<std::shared_ptr<TagHeap>> heaps_of(const Tag& tag);
 
   /// Forgets the contexts that have died, with all the blocks that were in them.
   void drop_dead_contexts();

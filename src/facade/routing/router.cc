@@ -94,6 +94,13 @@ void Router::route_stream(Route& route, Place place, StreamRef stream, Missed mi
   }
 }
 
+Stack& Router::route_tag(Route& route, TagName name) {
+  Tag& tag = tags_.find_or_add(name);
+  if (!route.visit.emplace(&tag)) refuse_sleeping_tag(name);
+  route.tag_heap = &route.stacks->heap_of(tag);
+  return route.tag_heap->stack();
+}
+
 void Router::route_use(Route& route, const Holder& holder, StreamRef stream, Missed missed) {
   if (holder.stacks == nullptr) return;  // CPU memory asks CUDA nothing.
   if (const Registration* registration = usable_registration(stream)) {
@@ -124,19 +131,19 @@ void Router::route_use(Route& route, const Holder& holder, StreamRef stream, Mis
   if (missed == nullptr) route.caller = cuda.streams().resolve_for_free(handle);
 }
 
-Pools Router::pools_of(std::optional<Place> place) {
+Pools Router::pools_of(std::optional<Place> place, bool with_sleeping) {
   Pools pools;
-  const auto add_from = [&](const auto& stacks, const std::shared_ptr<ContextStacks>& owner) {
-    stacks.for_each_pool([&](Pool& pool) {
-      if (!place || pool.account().place() == *place) pools.emplace_back(owner, &pool);
-    });
+  const auto add = [&](const std::shared_ptr<ContextStacks>& owner, Pool& pool) {
+    if (!place || pool.account().place() == *place) pools.emplace_back(owner, &pool);
   };
-  add_from(cpu_stacks_, nullptr);
+  cpu_stacks_.for_each_pool([&](Pool& pool) { add(nullptr, pool); });
   Devices* cuda = open_devices();
   if (cuda != nullptr && place != Place::cpu()) {
     cuda->drop_dead_contexts();
     const auto contexts = cuda->contexts();
-    for (const auto& context : *contexts) add_from(context->stacks(), context);
+    for (const auto& context : *contexts) {
+      context->for_each_pool(with_sleeping, [&](Pool& pool) { add(context, pool); });
+    }
   }
   return pools;
 }
@@ -151,11 +158,19 @@ Stats Router::stats(Place place) {
   Devices* cuda = place.kind != Place::Kind::kCpu ? open_devices() : nullptr;
   if (cuda == nullptr) return books.stats();
   cuda->drop_dead_contexts();
-  Stats stats = books.stats();
+  std::uint64_t fences = 0;
   const auto contexts = cuda->contexts();
   for (const auto& stacks : *contexts) {
-    if (Place::gpu(stacks->context().device()) == place) stats.fences += stacks->context().fences;
+    if (Place::gpu(stacks->context().device()) != place) continue;
+    try {
+      if (books.spilled() > 0) stacks->collect_spills();
+    } catch (const Error&) {
+      // A device that has failed still has figures.
+    }
+    fences += stacks->context().fences;
   }
+  Stats stats = books.stats();
+  stats.fences = fences;
   return stats;
 }
 

@@ -21,6 +21,9 @@ struct Route {
   std::shared_ptr<ContextStacks> stacks;  ///< Null for CPU memory.
   std::optional<ContextScope> scope;
   Caller caller;
+  // Set for an allocation in a tag.
+  TagHeap* tag_heap = nullptr;
+  std::optional<Tag::Visit> visit;
 };
 
 class Router {
@@ -48,6 +51,8 @@ class Router {
                           Missed missed);
   /// For a GPU or pinned place.
   void route_stream(Route& route, Place place, StreamRef stream, Missed missed = nullptr);
+  /// After route_stream(), for GPU memory. Throws Error if the tag is asleep.
+  Stack& route_tag(Route& route, TagName name);
   /// For a free or a recorded use of `holder`'s memory. It may wait for the device.
   void route_use(Route& route, const Holder& holder, StreamRef stream, Missed missed = nullptr);
 
@@ -57,7 +62,8 @@ class Router {
     return cuda != nullptr ? cuda->holder_of(address) : Holder{address, nullptr};
   }
   /// Those of live contexts, for one place or for all.
-  Pools pools_of(std::optional<Place> place);
+  Pools pools_of(std::optional<Place> place, bool with_sleeping = false);
+  Tags& tags() { return tags_; }
   Account& account(Place place);
   Stats stats(Place place);
 
@@ -85,6 +91,7 @@ class Router {
   Surroundings& surroundings_;
   Account cpu_{Place::cpu()};
   Account pinned_;
+  Tags tags_;
   LazyStacks<2> cpu_stacks_;  // Pooled, then unpooled.
   std::atomic<int> threads_opening_{0};
   bool cuda_is_parents_ = false;

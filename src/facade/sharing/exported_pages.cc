@@ -57,7 +57,7 @@ bool is_in_pages(Driver& driver, Address address) {
 
 ExportedPages& ExportedPages::instance() {
   auto& exported = per_process<ExportedPages>();
-  PageSource::release_listener = [](Driver& driver, PagesHandle pages) noexcept {
+  PageSupply::release_listener = [](Driver& driver, PagesHandle pages) noexcept {
     per_process<ExportedPages>().forget(driver, pages);
   };
   return exported;

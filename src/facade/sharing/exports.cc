@@ -43,9 +43,19 @@ std::shared_ptr<ContextStacks> owner_of_allocation(Address address) {
   return status == Status::kSuccess && context != nullptr ? cuda.of(context) : nullptr;
 }
 
+/// Null unless the address is in a tag that sleeps, or is about to.
+TagName sleeping_tag_at(const ContextStacks& stacks, Address address) {
+  const TagHeap* heap = stacks.tag_heap_at(address);
+  return heap != nullptr && !heap->tag().is_awake() ? heap->tag().name() : nullptr;
+}
+
 PageServer::Reply respond(const Ticket& ticket, const Part& part) {
   PageServer::Reply reply;
   if (const auto stacks = facade().router().holder_of(ticket.range.address).stacks) {
+    if (TagName tag = sleeping_tag_at(*stacks, ticket.range.address)) {
+      fail(Status::kIllegalState,
+           "The memory is in its tag " + in_quotes(tag) + ", which is asleep");
+    }
     const DriverScope scope(stacks->context());
     Driver& driver = stacks->context().driver();
     if (part.serial != 0) {
@@ -56,7 +66,7 @@ PageServer::Reply respond(const Ticket& ticket, const Part& part) {
       if (!reply.parts.empty() && fingerprint_of(reply.parts) == ticket.fingerprint) return reply;
     }
   }
-  fail(Status::kInvalidHandle, "It has freed the memory since it exported it");
+  fail(Status::kInvalidHandle, "It has freed the memory since it exported it, or put it to sleep");
 }
 
 IpcHandle export_pages(Driver& driver, Range range, bool in_live_blocks) {
@@ -113,6 +123,9 @@ Handle export_range(Range range) {
   if (block->place.kind != Place::Kind::kGpu) {
     refuse(range.address, "it is " + to_string(block->place) + " memory");
   }
+  if (TagName tag = sleeping_tag_at(*holder.stacks, range.address)) {
+    refuse(range.address, "its tag " + in_quotes(tag) + " is asleep", Status::kIllegalState);
+  }
   if (range.empty()) range.bytes = address_of(block->address) + block->bytes - range.address;
   if (!is_in_live_blocks(range)) {
     refuse(range.address, format_bytes(range.bytes) + " run past the end of its block");
@@ -129,6 +142,8 @@ IpcHandle export_mapped_range(Range range) {
   const DriverScope scope(stacks->context());
   return export_pages(stacks->context().driver(), range, false);
 }
+
+std::vector<Range> ranges_open_elsewhere() { return PageServer::open_ranges(); }
 
 std::optional<OwnAllocation> own_allocation(const IpcHandle& memory) {
   const std::optional<Address> base = last_exported_as(memory);

@@ -65,6 +65,7 @@ PagesHandle ImportedPages::acquire(const Ticket& ticket, const Part& part) {
     const Status status = driver_.import_pages(descriptor.get(), &found->second.pages);
     if (status != Status::kSuccess) {
       held_.erase(found);
+      say_released(part);
       refuse(ticket, status,
              "The driver refuses its pages, whose device this process may not see: " +
                  describe(status));
@@ -79,6 +80,16 @@ void ImportedPages::release(const Part& part) noexcept {
   if (--found->second.users > 0) return;
   driver_.release_pages(found->second.pages);
   held_.erase(found);
+  say_released(part);
+}
+
+void ImportedPages::say_released(const Part& part) noexcept {
+  Question notice{.part = part};
+  try {
+    if (channel_ != nullptr) channel_->send(bytes_of(notice));
+  } catch (const std::exception&) {
+    channel_ = nullptr;  // Usually the exporter has ended.
+  }
 }
 
 MappedParts::MappedParts(const Context& context, std::shared_ptr<ImportedPages> source,
@@ -115,13 +126,7 @@ void MappedParts::open_to(int device) {
   check(driver_.grant_access(mapped_, device),
         "Opening the imported memory to device " + std::to_string(device) +
             ", which must be the exporter's device or a peer of it,");
-  int devices = 0;
-  driver_.device_count(&devices);
-  for (int peer = 0; peer < devices; ++peer) {
-    bool possible = false;
-    if (peer != device) driver_.can_access_peer(peer, device, &possible);
-    if (possible) driver_.grant_access(mapped_, peer);
-  }
+  for (const int peer : possible_peers(driver_, device)) driver_.grant_access(mapped_, peer);
 }
 
 void MappedParts::undo() noexcept {

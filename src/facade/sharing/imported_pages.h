@@ -33,6 +33,7 @@ class ImportedPages {
   };
 
   Received ask(const Ticket& ticket, const Part& part);
+  void say_released(const Part& part) noexcept;
 
   Driver& driver_;
   std::unique_ptr<Channel> channel_;

@@ -67,6 +67,7 @@ void PageServer::run() {
         try {
           answer(*importers[index]);
         } catch (const std::exception&) {
+          forget(*importers[index]);
           importers[index] = nullptr;  // Usually it has hung up.
         }
       }
@@ -85,9 +86,37 @@ void PageServer::run() {
   }
 }
 
+std::vector<Range> PageServer::open_ranges() {
+  auto& server = per_process<PageServer>();
+  const std::lock_guard lock(server.open_mutex_);
+  std::vector<Range> ranges;
+  for (const auto& [importer, parts] : server.open_) {
+    for (const auto& [serial, range] : parts) ranges.push_back(range);
+  }
+  return ranges;
+}
+
+void PageServer::note_open(const Channel& importer, const Part& part, bool is_open) {
+  if (part.serial == 0) return;
+  const std::lock_guard lock(open_mutex_);
+  if (is_open) {
+    open_[&importer][part.serial] = part.range;
+  } else {
+    open_[&importer].erase(part.serial);
+  }
+}
+
+void PageServer::forget(const Channel& importer) {
+  const std::lock_guard lock(open_mutex_);
+  open_.erase(&importer);
+}
+
 void PageServer::answer(const Channel& importer) {
   Question question;
   importer.receive(bytes_of(question));
+  if (question.ticket.bytes == IpcHandle{}.bytes) return note_open(importer, question.part, false);
+  // Before the responder looks, so that a sleep either sees this or is seen by it.
+  note_open(importer, question.part, true);
   Answer answer;
   Reply reply;
   std::string failure;
@@ -100,6 +129,7 @@ void PageServer::answer(const Channel& importer) {
   } catch (const Error& error) {
     answer.status = static_cast<Status>(error.code());
     failure = error.what();
+    note_open(importer, question.part, false);
   }
   const auto following = answer.status == Status::kSuccess ? std::as_bytes(std::span(reply.parts))
                                                            : std::as_bytes(std::span(failure));

@@ -21,6 +21,9 @@ Handle export_range(Range range);
 /// For any mapped range of virtual memory, be it in live blocks or not.
 IpcHandle export_mapped_range(Range range);
 
+/// Where this process had the virtual memory that others now have open.
+std::vector<Range> ranges_open_elsewhere();
+
 /// Whether only import_range() can open it.
 bool names_virtual_memory(const IpcHandle& memory);
 

@@ -40,7 +40,8 @@ using Parts = std::vector<Part>;
 
 std::uint64_t fingerprint_of(const Parts& parts);
 
-/// With no part, it asks for the ticket's parts. With one, it asks for that part's descriptor.
+/// With no part, it asks for the ticket's parts. With one, it asks for that part's descriptor. With
+/// no ticket, it says that the importer has let go of the part, and gets no answer.
 struct Question {
   IpcHandle ticket{};
   Part part{};

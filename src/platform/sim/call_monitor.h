@@ -28,8 +28,8 @@ namespace strata::detail {
   X(kRegisterHost) X(kUnregisterHost) X(kFreeForeign)                                              \
   X(kAllocateManaged) X(kClearAdvice) X(kAttachGlobally) X(kWasPrefetched)                         \
   X(kAllocationRange) X(kAllocationContext) X(kExportMemory) X(kOpenMemory) X(kCloseMemory)        \
-  X(kReserveAddresses) X(kFreeAddresses) X(kCreatePages) X(kReleasePages) X(kMapPages)             \
-  X(kUnmapPages) X(kGrantAccess) X(kRetainPages) X(kExportPages) X(kImportPages)                   \
+  X(kReserveAddresses) X(kFreeAddresses) X(kCreatePages) X(kCreateHostPages) X(kReleasePages)      \
+  X(kMapPages) X(kUnmapPages) X(kGrantAccess) X(kRetainPages) X(kExportPages) X(kImportPages)      \
   X(kCreateStream) X(kDestroyStream) X(kStreamId) X(kStreamContext) X(kSynchronizeStream)          \
   X(kWaitForEvent) X(kFillAsync) X(kCopyAsync)                                                     \
   X(kLoadModule) X(kUnloadModule) X(kFindKernel) X(kLaunchKernel)                                  \

@@ -215,6 +215,12 @@ Status SimDriver::create_pages(int device, std::size_t bytes, PagesHandle* pages
   });
 }
 
+Status SimDriver::create_host_pages(int device, std::size_t bytes, PagesHandle* pages) {
+  return machine_->call(Call::kCreateHostPages, [&](Machine& machine) {
+    return machine.memory.create_pages(machine.context_of(device).device, bytes, pages, true);
+  });
+}
+
 Status SimDriver::release_pages(PagesHandle pages) {
   return machine_->call(Call::kReleasePages, [&](Machine& machine) {
     const Status status = machine.memory.release_pages(pages);

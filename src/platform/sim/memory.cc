@@ -92,14 +92,14 @@ Status Memory::allocate(Segment wanted, Address* address) {
 
 void Memory::add(const Segment& segment) {
   (segments_[segment.range.address] = segment).serial = ++segments_made_;
-  (segment.pinned ? pinned_bytes_ : state_of(segment.device).used_bytes) += cost_of(segment);
+  bytes_in_use(segment.device, segment.pinned) += cost_of(segment);
 }
 
 void Memory::free(Address address) {
   const auto found = segments_.find(address);
   if (found == segments_.end()) return;
   const Segment& segment = found->second;
-  (segment.pinned ? pinned_bytes_ : state_of(segment.device).used_bytes) -= cost_of(segment);
+  bytes_in_use(segment.device, segment.pinned) -= cost_of(segment);
   if (!segment.registered) return_to_host(host_range_of(segment.range));
   segments_.erase(found);
 }
@@ -161,13 +161,13 @@ Status Memory::unreserve(Range range) {
   return Status::kSuccess;
 }
 
-Status Memory::create_pages(int device, std::size_t bytes, PagesHandle* handle) {
+Status Memory::create_pages(int device, std::size_t bytes, PagesHandle* handle, bool is_pinned) {
   if (config_.page_bytes == 0) return Status::kNotSupported;
   if (!is_whole_pages(bytes)) return Status::kInvalidValue;
-  if (!fits(device, bytes)) return Status::kOutOfMemory;
+  if (!is_pinned && !fits(device, bytes)) return Status::kOutOfMemory;
   *handle = ++last_handle_;
-  pages_.emplace(*handle, Pages{device, bytes});
-  state_of(device).used_bytes += bytes;
+  pages_.emplace(*handle, Pages{device, bytes, is_pinned});
+  bytes_in_use(device, is_pinned) += bytes;
   return Status::kSuccess;
 }
 
@@ -190,7 +190,7 @@ void Memory::collect(PagesHandle handle) {
     pages.offset.reset();
   }
   if (pages.references > 0) return;
-  if (pages.exporters_file == nullptr) state_of(pages.device).used_bytes -= pages.bytes;
+  if (pages.exporters_file == nullptr) bytes_in_use(pages.device, pages.is_pinned) -= pages.bytes;
   pages_.erase(handle);
 }
 

@@ -52,7 +52,7 @@ class Memory {
 
   Status reserve(std::size_t bytes, Address* address);
   Status unreserve(Range range);
-  Status create_pages(int device, std::size_t bytes, PagesHandle* handle);
+  Status create_pages(int device, std::size_t bytes, PagesHandle* handle, bool is_pinned = false);
   Status release_pages(PagesHandle handle);
   Status map_pages(Range range, PagesHandle handle);
   Status unmap_pages(Range range);
@@ -89,6 +89,7 @@ class Memory {
   struct Pages {
     int device;
     std::size_t bytes;
+    bool is_pinned = false;  ///< They are the host's, and take no room on the device.
     std::optional<std::uint64_t> offset{};  ///< In the file, while the host needs them there.
     int mappings = 0;
     int references = 1;  ///< The memory lasts until it is both released and unmapped.
@@ -104,6 +105,9 @@ class Memory {
   using Mappings = std::map<Address, Mapping>;
 
   Device& state_of(int device) { return devices_[static_cast<std::size_t>(device)]; }
+  std::size_t& bytes_in_use(int device, bool is_pinned) {
+    return is_pinned ? pinned_bytes_ : state_of(device).used_bytes;
+  }
   [[nodiscard]] bool fits(int device, std::size_t bytes) const;
   [[nodiscard]] bool is_whole_pages(std::size_t bytes) const;
   [[nodiscard]] bool is_whole_mappings(Range range) const;

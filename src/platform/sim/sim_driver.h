@@ -70,6 +70,7 @@ class SimDriver final : public Driver {
   Status reserve_addresses(std::size_t bytes, Address* address) override;
   Status free_addresses(Range range) override;
   Status create_pages(int device, std::size_t bytes, PagesHandle* pages) override;
+  Status create_host_pages(int device, std::size_t bytes, PagesHandle* pages) override;
   Status release_pages(PagesHandle pages) override;
   Status map_pages(Range range, PagesHandle pages) override;
   Status unmap_pages(Range range) override;

@@ -115,7 +115,7 @@ void DefaultPool::share_access(ContextStacks& stacks) {
       continue;
     }
     stacks.has_peers = true;
-    stream_safe_of(stacks.stream_ordered()).share_with(peer);
+    stacks.share_with(peer);
   }
 }
 
