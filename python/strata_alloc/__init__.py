@@ -1,4 +1,4 @@
-"""Strata, a CUDA caching allocator: statistics, options and the debug fill.
+"""Strata, a CUDA caching allocator: statistics, options, tags and the debug fill.
 
 `strata_alloc.torch.install()` and `strata_alloc.cupy.install()` put a framework on Strata. All of
 its users in a process share one heap.
@@ -12,19 +12,25 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Literal, TypeAlias
 
-from ._library import PLACE_CPU, PLACE_PINNED, Error, OutOfMemoryError, check, library
+from ._library import PLACE_CPU, PLACE_PINNED, Error, OutOfMemoryError, c_string, check, library
+from ._tags import TagStats, sleep, tag, tag_stats, wake
 
 __all__ = [
     "Error",
     "OutOfMemoryError",
     "Place",
     "Stats",
+    "TagStats",
     "fill",
     "get_option",
     "reset_peaks",
     "set_option",
+    "sleep",
     "stats",
+    "tag",
+    "tag_stats",
     "trim",
+    "wake",
 ]
 
 Place: TypeAlias = int | Literal["cpu", "pinned"]
@@ -46,6 +52,10 @@ class Stats:
     cache_hits: int
     driver_calls: int
     fences: int
+    spilled_bytes: int = 0
+    peak_spilled_bytes: int = 0
+    spills: int = 0
+    sleeping_bytes: int = 0
 
 
 def _place_number(place: Place) -> int:
@@ -54,12 +64,6 @@ def _place_number(place: Place) -> int:
     if isinstance(place, int) and 0 <= place < 2**31:
         return place
     raise ValueError(f'A place is a device\'s ordinal, "cpu" or "pinned", not {place!r}')
-
-
-def _c_string(text: str) -> bytes:
-    if "\0" in text:
-        raise ValueError(f"{text!r} contains a null character")
-    return text.encode(errors="surrogateescape")
 
 
 def stats(place: Place = 0) -> Stats:
@@ -85,13 +89,13 @@ def trim() -> None:
 def set_option(name: str, value: str | float | bool) -> None:
     """Sets any flag before Strata's first use, and a debug flag at any time."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    check(library().strata_set_option(_c_string(name), _c_string(text)))
+    check(library().strata_set_option(c_string(name), c_string(text)))
 
 
 def get_option(name: str) -> str:
     """A flag's value, as text that `set_option` accepts."""
     value = ctypes.create_string_buffer(_LONGEST_OPTION)
-    check(library().strata_get_option(_c_string(name), value, len(value)))
+    check(library().strata_get_option(c_string(name), value, len(value)))
     return value.value.decode(errors="surrogateescape")
 
 

@@ -26,6 +26,11 @@ _ARGUMENTS: dict[str, list[type]] = {
     "strata_reset_peaks": [ctypes.c_int],
     "strata_set_option": [ctypes.c_char_p, ctypes.c_char_p],
     "strata_get_option": [ctypes.c_char_p, _Pointer, ctypes.c_size_t],
+    "strata_set_tag": [ctypes.c_char_p, _Pointer],
+    "strata_sleep": [ctypes.c_char_p, ctypes.c_int],
+    "strata_wake": [ctypes.c_char_p, ctypes.c_int],
+    "strata_get_tag_name": [ctypes.c_size_t, _Pointer],
+    "strata_get_tag_stat": [ctypes.c_char_p, ctypes.c_char_p, _Pointer],
 }
 
 
@@ -78,6 +83,12 @@ def library_file() -> Path:
     found = (ctypes.c_char_p * 4)()  # Dl_info, which starts with the file's name.
     ctypes.CDLL("libdl.so.2").dladdr(library().strata_trim, found)
     return Path(os.fsdecode(found[0] or b"")).absolute()
+
+
+def c_string(text: str) -> bytes:
+    if "\0" in text:
+        raise ValueError(f"{text!r} contains a null character")
+    return text.encode(errors="surrogateescape")
 
 
 def check(status: int) -> None:

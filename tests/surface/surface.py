@@ -101,6 +101,11 @@ def python_names() -> set[str]:
     for path in [package / "__init__.py", *package.glob("[!_]*.py")]:
         module = f"{package.name}.{path.stem}".removesuffix(".__init__")
         found |= {module, *python_definitions(module, ast.parse(path.read_text("utf-8")).body)}
+    # What the package takes from a private module is listed with its arguments and fields too.
+    for path in package.glob("_[!_]*.py"):
+        for node in ast.parse(path.read_text("utf-8")).body:
+            if f"{package.name}.{getattr(node, 'name', '')}" in found:
+                found |= set(python_definitions(package.name, [node]))
     return found - {name.partition("(")[0] for name in found if "(" in name}
 
 
