@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable
 from pathlib import Path
 
-from . import _torch_build, _torch_settings, _torch_sharing
+from . import _torch_build, _torch_graphs, _torch_settings, _torch_sharing
 from ._library import Error, library
 
 _TOO_LATE = (
@@ -46,4 +46,5 @@ def replace_allocators(report: Callable[[str], None]) -> None:
     if reason := plugin.strata_torch_install():
         raise Error(f"Cannot install Strata in PyTorch: {reason.decode(errors='replace')}")
     _torch_sharing.enable()
+    _torch_graphs.untag_random_state(torch)
     _torch_settings.adapt(torch, report)
