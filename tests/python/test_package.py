@@ -5,29 +5,10 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from sim_support import simulate
 from support import ROOT, run_code, run_injected
 
 from strata_alloc import _library
-
-PRELUDE = """
-import ctypes, sys, strata_alloc
-from strata_alloc._library import check, library
-
-def allocate(size):
-    pointer = ctypes.c_void_p()
-    check(library().strata_host_alloc(ctypes.byref(pointer), size, 0))
-    return pointer
-
-def error_of(call, *arguments):
-    try:
-        call(*arguments)
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
-"""
-
-
-def simulate(*lines: str) -> str:
-    return run_code(PRELUDE + "\n".join(lines), STRATA_BACKEND="sim")
 
 
 class Api(unittest.TestCase):

@@ -38,6 +38,11 @@ class ToNative(ToStrata):
     receiver = "native"
 
 
+class Tags(unittest.TestCase):
+    def test_an_open_tensor_keeps_its_tag_awake(self) -> None:
+        self.assertIn("done", run_python(SENDERS, "from_a_tag", "strata"))
+
+
 class Pickles(unittest.TestCase):
     def pickle(self, **variables: str) -> bytes:
         output = run_python(SENDERS, "pickled", "strata", **variables)

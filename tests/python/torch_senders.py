@@ -136,6 +136,37 @@ def by_pipe() -> None:
         here.send(late.copy_(source))
 
 
+def serve_sleeper(pipe: Any) -> None:
+    tensor = pipe.recv()
+    pipe.send("holding")
+    pipe.recv()
+    check_and_rewrite(tensor, 1)
+    del tensor
+    pipe.send("closed")
+    pipe.recv()
+
+
+def from_a_tag() -> None:
+    """The tag cannot sleep while the receiver has its tensor open, and can once it is closed."""
+    with strata_alloc.tag("sent"):
+        tensor = pattern(8 * MIB, 1).cuda()
+    here, there = spawning.Pipe()
+    with running(serve_sleeper, there):
+        there.close()
+        here.send(tensor)
+        assert here.recv() == "holding"
+        with unittest.TestCase().assertRaisesRegex(strata_alloc.Error, "process"):
+            strata_alloc.sleep("sent")
+        assert holds(tensor, 1)
+        here.send("close it")
+        assert here.recv() == "closed"
+        strata_alloc.sleep("sent")
+        assert strata_alloc.tag_stats()["sent"].resident_bytes == 0
+        here.send("exit")
+    strata_alloc.wake("sent")
+    assert holds(tensor, 2)
+
+
 def pickled() -> None:
     print("pickle:", ForkingPickler.dumps(pattern(100, 1).cuda()).hex())
 
