@@ -13,8 +13,21 @@ from pathlib import Path
 
 from report.suite import BenchError
 
-from . import graph_pool, host_bound, large_cache, models, pinned, sharded
-from .contenders import ALL, CUPY, EXPANDABLE, FILL, STRATA, TIGHT, TORCH, USUAL, Contender
+from . import graph_pool, host_bound, large_cache, models, pinned, sharded, sleep, spill
+from .contenders import (
+    ALL,
+    CUPY,
+    EXPANDABLE,
+    FILL,
+    SAVER_MMAP,
+    SAVER_PINNED,
+    SPILL,
+    STRATA,
+    TIGHT,
+    TORCH,
+    USUAL,
+    Contender,
+)
 from .figures import Figures, Settings
 
 Comparison = Callable[[Sequence[Contender], Settings, Figures], None]
@@ -34,6 +47,8 @@ WORKLOADS: dict[str, tuple[Comparison, Sequence[Contender]]] = {
     "graph_pool": (graph_pool.compare, USUAL),
     "pinned": (pinned.compare, USUAL),
     "large_cache": (large_cache.compare, USUAL),
+    "sleep": (sleep.compare, (STRATA, SAVER_PINNED, SAVER_MMAP)),
+    "spill": (spill.compare, (TORCH, EXPANDABLE, STRATA, SPILL)),
     "eager": (partial(host_bound.compare, host_bound.TorchLoops), USUAL),
     "cupy_empty": (partial(host_bound.compare, host_bound.CupyLoops), (CUPY, STRATA)),
 }
@@ -47,6 +62,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="timed rounds of each workload")
     add("--processes", type=int, default=12, help="of each contender, for eager and cupy_empty")
     add("--limit-mb", type=int, default=8192, help="for the largest batch; 0 skips that search")
+    add(
+        "--sleep-mb", type=int, default=Settings.sleep_mb, help="the size of the weights, for sleep"
+    )
+    add(
+        "--shrink",
+        choices=("ballast", "limit"),
+        default=Settings.shrink,
+        help="how spill makes the card small: by a plain allocation, or by each allocator's limit",
+    )
     add("--timeout", type=float, default=600, help="seconds that one request of a process may take")
     add("--strata", help="the command for strata_run; default: the one on PATH, or build/strata")
     add("--markdown", action="store_true")
@@ -55,6 +79,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if arguments.processes < 2:
         parser.error("--processes must be at least 2, or there is no confidence interval")
+    if arguments.sleep_mb < 1:
+        parser.error("--sleep-mb must be at least 1")
     if not 0 < arguments.timeout <= 86400:
         parser.error("--timeout must be more than 0 and at most 86400")
     return arguments
@@ -66,7 +92,7 @@ def describe_machine() -> str:
     with contextlib.suppress(OSError, subprocess.CalledProcessError):
         query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader"]
         parts += subprocess.check_output(query, text=True).splitlines()
-    for package in ("torch", "cupy", "cupy-cuda12x", "cupy-cuda13x"):
+    for package in ("torch", "cupy", "cupy-cuda12x", "cupy-cuda13x", sleep.PEER):
         with contextlib.suppress(metadata.PackageNotFoundError):
             parts.append(f"{package} {metadata.version(package)}")
     return "; ".join(parts)
@@ -80,6 +106,8 @@ def main() -> int:
         limit_mb=arguments.limit_mb,
         timeout=arguments.timeout,
         strata=arguments.strata or shutil.which("strata") or str(_BUILT_COMMAND),
+        sleep_mb=arguments.sleep_mb,
+        shrink=arguments.shrink,
     )
     print(describe_machine(), flush=True)
     started, figures, status = time.monotonic(), Figures(), 0

@@ -4,6 +4,7 @@ import gc
 import hashlib
 import os
 import time
+from collections.abc import Iterable
 from typing import Any
 
 DETERMINISTIC_STEPS = 4
@@ -56,22 +57,28 @@ class Worker:
         self.unload()
         return peaks
 
+    def be_deterministic(self) -> None:
+        self.torch.use_deterministic_algorithms(True)
+        # PyTorch's own fill would hide any dependence on what the allocator hands out.
+        self.torch.utils.deterministic.fill_uninitialized_memory = False
+
     def digest(self, name: str) -> str:
         """A hash of every result and weight after a few deterministic steps."""
         torch = self.torch
-        torch.use_deterministic_algorithms(True)
-        # PyTorch's own fill would hide any dependence on what the allocator hands out.
-        torch.utils.deterministic.fill_uninitialized_memory = False
+        self.be_deterministic()
         self.load(name)
         sizes = self.workload.sizes[:DETERMINISTIC_STEPS]
         results = [self.workload.step(self.workload.batch, size) for size in sizes]
         torch.cuda.synchronize()
         torch.use_deterministic_algorithms(False)
+        return self.hash_of((*results, *self.workload.state()))
+
+    def hash_of(self, tensors: Iterable[Any]) -> str:
         digest = hashlib.sha256()
-        for tensor in (*results, *self.workload.state()):
+        for tensor in tensors:
             if not tensor.isfinite().all():
                 return "not finite"
-            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+            digest.update(tensor.cpu().flatten().view(self.torch.uint8).numpy())
         return digest.hexdigest()[:8]
 
     def largest_batch(self, name: str, limit_bytes: int) -> int:

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from .lengths import CONTEXT, padded_lengths
+
 
 def varying(count: int, least: int, most: int) -> list[int]:
     generator = random.Random(0)
@@ -103,6 +105,47 @@ class Llama(LanguageModel):
         self.sizes = varying(10, 128, 1024)
 
 
+class LongTailed(Training):
+    """A decoder of six layers, which needs no library of models."""
+
+    batch = 8
+    WIDTH, HEADS, VOCABULARY = 768, 12, 16384
+
+    def __init__(self) -> None:
+        nn, width = torch.nn, self.WIDTH
+
+        def normed(*modules: Any) -> Any:
+            return nn.Sequential(nn.LayerNorm(width), *modules)
+
+        def layer() -> Any:
+            mlp = normed(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+            return nn.ModuleList(
+                [normed(nn.Linear(width, 3 * width)), nn.Linear(width, width), mlp]
+            )
+
+        parts = {
+            "words": nn.Embedding(self.VOCABULARY, width),
+            "places": nn.Embedding(CONTEXT, width),
+            "layers": nn.ModuleList(layer() for _ in range(6)),
+            "head": normed(nn.Linear(width, self.VOCABULARY)),
+        }
+        super().__init__(nn.ModuleDict(parts))
+        self.sizes = padded_lengths(150, self.batch)
+
+    def loss(self, batch: int, size: int) -> Any:
+        model, functional = self.model, torch.nn.functional
+        tokens = torch.randint(self.VOCABULARY, (batch, size + 1), device="cuda")
+        attention = torch.nn.attention  # cuDNN's would compile a kernel for each length.
+        with mixed_precision(), attention.sdpa_kernel(attention.SDPBackend.FLASH_ATTENTION):
+            x = model.words(tokens[:, :-1]) + model.places.weight[:size]
+            for project, merge, mlp in model.layers:
+                heads = project(x).view(batch, size, 3, self.HEADS, -1).transpose(1, 3).unbind(2)
+                mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
+                x = x + merge(mixed.transpose(1, 2).reshape(x.shape))
+                x = x + mlp(x)
+            return functional.cross_entropy(model.head(x).flatten(0, 1), tokens[:, 1:].flatten())
+
+
 class GraphNetwork(Training):
     batch = 64  # Graphs, each with `size` nodes and ten times as many edges.
 
@@ -144,6 +187,7 @@ WORKLOADS: dict[str, type[Workload]] = {
     "resnet50": ResNet,
     "gpt2_varlen": Gpt2,
     "llama": Llama,
+    "long_tailed": LongTailed,
     "gat_varsize": GraphNetwork,
     "four_streams": FourStreams,
 }

@@ -182,7 +182,8 @@ class CommandTest(unittest.TestCase):
         self.assertIn("| second | TORCH |\n", output)
 
     def test_bad_numbers_are_named(self) -> None:
-        for flag, value in (("--rounds", "0"), ("--processes", "1"), ("--timeout", "nan")):
+        bad = {"--rounds": "0", "--processes": "1", "--timeout": "nan", "--sleep-mb": "0"}
+        for flag, value in bad.items():
             status, output = self.run_command(flag, value)
             self.assertEqual(status, 2)
             self.assertIn(f"error: {flag} must", output)
