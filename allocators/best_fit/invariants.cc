@@ -94,7 +94,7 @@ void SegmentBacking::check_invariants(const BlockList& blocks, Census& census) c
     }
   }
   STRATA_INVARIANT(charges <= account_.sharing());
-  STRATA_INVARIANT(total == held_bytes_ && total <= account_.reserved());
+  STRATA_INVARIANT(total == held_bytes_ && total <= account_.reserved_or_away());
 }
 
 void Holes::check_invariants(const Census& census) const {
@@ -168,7 +168,7 @@ void PageSpace::check_invariants(const BlockList& blocks, Census& census) const 
   const std::size_t most = home().bytes + apart().bytes - census.bytes(BlockState::kHole);
   const std::size_t least = most - census.bytes(BlockState::kSetAside);
   STRATA_INVARIANT(least <= mapped && mapped <= held_bytes() && held_bytes() <= most);
-  STRATA_INVARIANT(mapped <= source.account().reserved());
+  STRATA_INVARIANT(mapped <= source.account().reserved_or_away());
 
   const std::size_t stitched = stitches.check_invariants(blocks, census);
   STRATA_INVARIANT(stitched == census.bytes(BlockState::kStitched));

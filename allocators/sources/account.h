@@ -111,6 +111,12 @@ class Account {
   void end_spill(std::size_t bytes) { spilled_ -= bytes; }
   [[nodiscard]] std::size_t spilled() const { return spilled_; }
   void count_spill() { ++spills_; }
+  /// All three kinds together. Reading twice keeps it from missing pages that are on the move.
+  [[nodiscard]] std::size_t reserved_or_away() const {
+    const std::size_t before = reserved();
+    const std::size_t away = sleeping_ + spilled_;
+    return away + std::max(before, reserved());
+  }
 
   Stats stats() {
     const LiveCounter::Totals totals = live_.totals();

@@ -300,9 +300,8 @@ void Facade::check_invariants() {
     live_bytes[&pool->account()] += pool->live_bytes();
   }
   for (const auto& [account, bytes] : live_bytes) {
-    const Stats stats = account->stats();
-    STRATA_INVARIANT(stats.live_bytes == bytes);
-    STRATA_INVARIANT(bytes <= stats.reserved_bytes + stats.sleeping_bytes + stats.spilled_bytes);
+    STRATA_INVARIANT(account->stats().live_bytes == bytes);
+    STRATA_INVARIANT(bytes <= account->reserved_or_away());
   }
 }
 

@@ -24,6 +24,7 @@ class HostMemory : public testing::Test {
     write("/proc/self/mountinfo", "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n" + mounts);
   }
   [[nodiscard]] std::size_t bytes() const { return host_memory_bytes(root_.path()); }
+  [[nodiscard]] std::size_t available() const { return available_host_bytes(root_.path()); }
 
   static std::size_t ram() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
@@ -42,6 +43,17 @@ TEST_F(HostMemory, IsTheRamWhereNoLowerLimitCanBeRead) {
   }
   describe_process("nonsense\n\n0::job", " - cgroup2 \n1 2 3 \\ \\0 - cgroup x memory");
   EXPECT_EQ(bytes(), ram());
+}
+
+TEST_F(HostMemory, WhatIsAvailableCountsCachedFilesAsFree) {
+  write("/proc/meminfo", "MemFree:    1 kB\nMemAvailable:     8 kB");
+  EXPECT_EQ(available(), 8192U);
+  describe_process("0::/job/step", kUnified);
+  write("/cg/job/memory.max", "5000");
+  write("/cg/job/memory.stat", "anon 1000\nfile 3900\nshmem 300\nanon_thp 7");
+  EXPECT_EQ(available(), 3700U);
+  write("/cg/job/memory.stat", "anon 6000");
+  EXPECT_EQ(available(), 0U);
 }
 
 TEST_F(HostMemory, Version2TakesTheLowestOfTheCgroupAndItsAncestors) {

@@ -1,7 +1,7 @@
 model_dep = declare_dependency(
   link_with: static_library(
     'test_model',
-    files('model.cc', 'promise.cc'),
+    files('model.cc', 'model_tags.cc', 'promise.cc'),
     dependencies: test_support_dep,
     override_options: test_options,
   ),

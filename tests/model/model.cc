@@ -33,6 +33,7 @@ Model::Model(Allocator& allocator, Rig& rig, detail::SimDriver& sim, std::uint64
       rig_(rig),
       sim_(sim),
       uncached_(allocator.options().use_system_allocator),
+      spill_limit_(allocator.options().spill_to_host_mb * kMiB),
       gpu_promise_(promise_for(allocator, sim, kGpu)),
       pinned_promise_(promise_for(allocator, sim, Place::pinned())),
       random_(seed),
@@ -76,6 +77,7 @@ void Model::allocate_or_free() {
 void Model::step() {
   // Long runs of allocations and frees, with nothing that lets the GPU catch up.
   while (large_blocks_ && !one_in(8)) allocate_or_free();
+  if (uses_tags_ && one_in(12)) move_tags();
   const std::size_t choice = below(200);
   if (choice < 126) {
     allocate_or_free();
@@ -106,7 +108,8 @@ const Promise* Model::promise_to_check(Place place) {
   const Options& options = allocator_.options();
   const bool opted_out = options.allocator_strategy != Strategy::kAutoGrowth ||
                          options.auto_growth_chunk_size_in_mb != 0;
-  if (has_captured_ || (place == kGpu ? opted_out : has_pinned_on_stream_)) return nullptr;
+  if (has_captured_ || (place == kGpu ? opted_out : has_pinned_on_stream_ || host_copy_bytes() > 0))
+    return nullptr;
   ++coverage_.promises_checked;
   return &promise_of(place);
 }
@@ -128,8 +131,11 @@ std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, S
   Block block{nullptr, any_size(place), place, static_cast<std::uint32_t>(random_()), lane};
   if (attributes.unpooled) block.bytes = detail::round_up(block.bytes, 2 * kMiB);
   const std::uint64_t failures = sim_.calls().failures_injected();
+  const std::uint64_t spills = allocator_.stats(kGpu).spills;
   if (!succeeds(&sim_.calls(), [&] {
-        block.pointer = allocator_.allocate(place, block.bytes, stream, attributes);
+        const std::size_t tag = in_any_tag(
+            [&] { block.pointer = allocator_.allocate(place, block.bytes, stream, attributes); });
+        if (place == kGpu && !attributes.unpooled) block.tag = tag;
       })) {
     ++coverage_.refusals;
     const bool has_excuse = sim_.calls().failures_injected() > failures;
@@ -137,6 +143,9 @@ std::optional<Model::Block> Model::try_allocate(Place place, std::size_t lane, S
     EXPECT_FALSE(promise != nullptr && promise->covers(block.bytes, attributes.alignment))
         << to_string(place) << " refused " << block.bytes << " bytes that it has room for";
     return {};
+  }
+  if (allocator_.stats(kGpu).spills > spills && sim_.calls().failures_injected() == failures) {
+    check_spill(block, attributes.alignment);
   }
   admit(block, attributes.alignment);
   return block;
@@ -169,7 +178,9 @@ void Model::grow_arena() {
   const std::uint64_t failures = sim_.calls().failures_injected();
   const void* after = std::exchange(end, nullptr);
   succeeds(&sim_.calls(), [&] {
-    block.pointer = detail::Access::facade(allocator_).allocate_growable(kGpu, bytes, after);
+    block.tag = in_any_tag([&] {
+      block.pointer = detail::Access::facade(allocator_).allocate_growable(kGpu, bytes, after);
+    });
   });
   if (block.pointer == nullptr) {
     if (after != nullptr || sim_.calls().failures_injected() > failures) return;
@@ -299,6 +310,7 @@ void Model::capture_temporaries(std::size_t lane, Graph& graph) {
             try_allocate(one_in(8) ? Place::pinned() : kGpu, lane, lanes_[lane], {})) {
       rig_.write(lanes_[lane], block->pointer, block->bytes, block->seed);
       graph.ranges.push_back(range_of(block->pointer, block->bytes));
+      graph.tags.set(block->tag);
       temporaries.push_back(*block);
     }
   }
@@ -337,6 +349,7 @@ void Model::capture() {
   if (input) {
     rig_.verify(lanes_[origin], input->pointer, input->bytes, input->seed);
     graph.ranges.push_back(range_of(input->pointer, input->bytes));
+    graph.tags.set(graph.input_tag = input->tag);
     free_block(*input, lanes_[origin]);
   }
   graph.id = rig_.end_capture(lanes_[origin]);
@@ -351,7 +364,7 @@ void Model::launch_or_destroy_graph() {
   if (one_in(3)) {
     rig_.destroy_graph(graphs_.back().id);
     graphs_.pop_back();
-  } else {
+  } else if (can_launch(graphs_.back())) {
     rig_.launch(graphs_.back().id, lanes_[any_lane()]);
     ++coverage_.graph_launches;
   }
@@ -362,27 +375,35 @@ void Model::check_totals() {
   for (const Place place : {kGpu, Place::pinned()}) {
     std::uint64_t live = 0;
     for (const Block& block : blocks_) live += block.place == place ? block.bytes : 0;
+    for (const Block& block : sleepers_) live += block.place == place ? block.bytes : 0;
     const Stats stats = allocator_.stats(place);
     EXPECT_EQ(stats.live_bytes, live) << to_string(place);
     EXPECT_GE(stats.peak_live_bytes, live) << to_string(place);
     const std::size_t held =
         place == kGpu ? sim_.device_bytes_in_use(0) : sim_.pinned_bytes_in_use();
     // Without a cache each block is a driver allocation, which the driver rounds up.
-    EXPECT_TRUE(uncached_ ? stats.reserved_bytes <= held : stats.reserved_bytes == held)
+    const std::size_t most_uncounted = uncached_ ? held : place == kGpu ? 0 : spill_limit_;
+    EXPECT_TRUE(stats.reserved_bytes <= held && held - stats.reserved_bytes <= most_uncounted)
         << to_string(place) << " reports " << stats.reserved_bytes << " and holds " << held;
     check_held_ranges(place);
   }
+  if (uses_tags_) check_tags();
   for (const std::string& violation : sim_.take_violations()) ADD_FAILURE() << violation;
   EXPECT_EQ(rig_.take_mismatches(), 0U) << "a kernel found corrupt data";
 }
 
 void Model::check_held_ranges(Place place) {
+  if (place == kGpu && spill_limit_ > 0) return;  // They leave out the blocks that have spilled.
   std::map<detail::Address, Range> by_end;
-  std::size_t total = 0;
+  std::size_t total = place == kGpu ? 0 : host_copy_bytes();
   for (const auto& [range, is_segment] : detail::Access::facade(allocator_).held_ranges(place)) {
     EXPECT_TRUE(!range.empty() && (by_end.empty() || by_end.rbegin()->first <= range.address));
     by_end[range.end()] = range;
     total += range.bytes;
+  }
+  for (const TagStats& tag : allocator_.tag_stats()) {
+    const bool is_asleep = tags_.at(tag.name == tags_[0].name ? 0 : 1).is_asleep;
+    if (place == kGpu && is_asleep) total += tag.resident_bytes;  // After a failure.
   }
   EXPECT_EQ(total, allocator_.stats(place).reserved_bytes) << to_string(place);
   for (const Block& block : blocks_) {
@@ -398,6 +419,9 @@ void Model::finish() {
   while (!blocks_.empty()) deallocate();
   rig_.destroy_graphs();
   rig_.drain();
+  for (const Block& block : std::exchange(sleepers_, {})) free_block(block, {});
+  if (uses_tags_) wake(std::nullopt, {0, 1});
+  allocator_.wake();  // It releases the copies that were kept.
   allocator_.trim();
   check_totals();
   EXPECT_EQ(sim_.device_bytes_in_use(0), 0U);

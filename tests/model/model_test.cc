@@ -17,9 +17,15 @@ struct Configuration {
   bool large_blocks = false;
   bool graphs = true;
   bool huge_blocks = false;
+  bool tags = false;
 };
 
 void limit(Options& options, detail::SimConfig& /*machine*/) { options.gpu_memory_limit_mb = 72; }
+
+void limit_and_spill(Options& options, detail::SimConfig& /*machine*/) {
+  options.gpu_memory_limit_mb = 48;
+  options.spill_to_host_mb = 40;
+}
 
 void large_device(Options& /*options*/, detail::SimConfig& machine) {
   machine.device_bytes = 16 * kGiB;
@@ -86,6 +92,35 @@ const std::vector<Configuration>& configurations() {
          options.free_when_no_cache_hit = true;
        }},
       {"uncached", [](Options& options, Machine&) { options.use_system_allocator = true; }},
+      {.name = "tags", .apply = [](Options&, Machine&) {}, .tags = true},
+      {.name = "tags_with_stitches", .apply = large_device, .large_blocks = true, .tags = true},
+      {.name = "tags_with_promises",
+       .apply = limit,
+       .under_pressure = true,
+       .graphs = false,
+       .tags = true},
+      {.name = "failing_tags",
+       .apply = limit,
+       .under_pressure = true,
+       .failing = true,
+       .tags = true},
+      {.name = "spill_with_promises",
+       .apply = limit_and_spill,
+       .under_pressure = true,
+       .graphs = false},
+      {.name = "failing_spill_with_tags",
+       .apply = limit_and_spill,
+       .under_pressure = true,
+       .failing = true,
+       .tags = true},
+      {.name = "spill_with_tags_on_a_small_device",
+       .apply =
+           [](Options& options, Machine& machine) {
+             machine.device_bytes = 64 * kMiB;
+             options.spill_to_host_mb = 64;
+           },
+       .under_pressure = true,
+       .tags = true},
   };
   return all;
 }
@@ -115,6 +150,7 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
       Model model(allocator(), rig(), sim(), seed);
       model.favour_large_blocks(configuration.large_blocks);
       model.add_huge_blocks(configuration.huge_blocks);
+      if (configuration.tags) model.use_tags();
       if (!configuration.graphs) model.stay_within_guarantees();
       if (configuration.failing) {
         calls().fail_at_random(kFallible, 0.02, seed,
@@ -133,11 +169,16 @@ TEST_P(RandomProgram, KeepsEveryInvariant) {
                   options.free_idle_chunk);
       EXPECT_TRUE(model.coverage().extensions > 0 || options.use_system_allocator ||
                   sim_config.page_bytes == 0);
-      EXPECT_TRUE(configuration.under_pressure || model.coverage().refusals == 0);
+      EXPECT_TRUE(configuration.under_pressure ||
+                  model.coverage().refusals + model.coverage().refused_wakes == 0);
+      EXPECT_EQ(model.coverage().blocks_woken > 0 && model.coverage().frees_in_sleep > 0,
+                configuration.tags);
+      EXPECT_EQ(model.coverage().spills > 0, options.spill_to_host_mb != 0);
     }
     if (options.gpu_memory_limit_mb != 0) {
       EXPECT_LE(stats().peak_reserved_bytes, options.gpu_memory_limit_mb * kMiB);
     }
+    EXPECT_LE(stats().peak_spilled_bytes, options.spill_to_host_mb * kMiB);
     start_over();
   }
   EXPECT_EQ(calls().failures_injected() > 0, configuration.failing);

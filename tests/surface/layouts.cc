@@ -17,6 +17,8 @@ namespace {
 
 static_assert(sizeof(Options) == 568 && offsetof(Options, sim_device_count) == 304);
 static_assert(sizeof(Stats) == 128 && offsetof(Stats, fences) == 64);
+static_assert(offsetof(Stats, spills) == 96 && offsetof(Options, spill_to_host_mb) == 320);
+static_assert(sizeof(TagStats) == 96 && offsetof(TagStats, host_bytes) == 56);
 static_assert(sizeof(Attributes) == 32 && offsetof(Attributes, unpooled) == 12);
 static_assert(sizeof(Schedule) == 64 && offsetof(Schedule, priority) == 24);
 static_assert(sizeof(CommunicatorConfig) == 312 && offsetof(CommunicatorConfig, rendezvous) == 216);
@@ -28,7 +30,7 @@ static_assert(sizeof(Array) == 32 && sizeof(CommunicatorId) == 192);
 static_assert(sizeof(StreamRef) == 16 && sizeof(Stream) == 16 && sizeof(Buffer) == 48);
 static_assert(sizeof(Allocator) == 8 && sizeof(Resource) == 8 && sizeof(Error) == 24);
 static_assert(sizeof(Future) == 16 && sizeof(Promise) == 16 && sizeof(Engine) == 16);
-static_assert(sizeof(Communicator) == 8 && sizeof(GradientReducer) == 8);
+static_assert(sizeof(Communicator) == 8 && sizeof(GradientReducer) == 8 && sizeof(TagScope) == 8);
 static_assert(sizeof(detail::CommandLineFlag) == 136);  // Applications link the flags library in.
 
 template <typename... Enumerators>
@@ -40,6 +42,8 @@ constexpr bool count_from_zero(Enumerators... values) {
 static_assert(count_from_zero(Place::Kind::kCpu, Place::Kind::kPinned, Place::Kind::kGpu));
 static_assert(count_from_zero(LogLevel::kWarning, LogLevel::kVerbose));
 static_assert(count_from_zero(Strategy::kAutoGrowth, Strategy::kNaiveBestFit));
+static_assert(count_from_zero(SleepBytes::kKeep, SleepBytes::kDrop));
+static_assert(count_from_zero(HostCopy::kRelease, HostCopy::kKeep));
 static_assert(count_from_zero(Backend::kCuda, Backend::kSim));
 static_assert(count_from_zero(Transport::kAuto, Transport::kSharedMemory, Transport::kNccl));
 static_assert(count_from_zero(Algorithm::kAuto, Algorithm::kDirect, Algorithm::kRing,

@@ -141,7 +141,7 @@ Status cuMemAddressFree(Address address, std::size_t bytes) {
 }
 Status cuMemCreate(PagesHandle* out, std::size_t bytes, const AllocationProperties* properties,
                    std::uint64_t /*flags*/) {
-  if (properties->location.type == kLocationHostNode)
+  if (properties->location.type == cuda_abi::kLocationHostNode)
     return machine().create_host_pages(0, bytes, out);
   return machine().create_pages(properties->location.id, bytes, out);
 }
