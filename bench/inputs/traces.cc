@@ -15,9 +15,9 @@ using detail::Trace;
 std::shared_ptr<const Trace> load_trace(const std::string& path) {
   const Trace whole = detail::read_trace(path);
   auto trace = std::make_shared<Trace>(detail::only_place(whole, detail::main_place(whole)));
-  // Not every peer has such a call.
+  // Not every peer has such calls.
   std::erase_if(trace->events, [](const detail::TraceEvent& event) {
-    return event.action == detail::TraceAction::kRecordStream;
+    return event.action == detail::TraceAction::kRecordStream || event.is_sleep_or_wake();
   });
   if (trace->allocations == 0) {
     throw std::invalid_argument(path + ": the trace has no allocations to time");

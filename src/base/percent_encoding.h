@@ -1,6 +1,7 @@
 // Percent-encoding, as in a URI.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,22 @@ inline std::string percent_encoded(std::string_view text, std::string_view kept)
     }
   }
   return encoded;
+}
+
+/// Nothing if a % lacks its two hexadecimal digits.
+inline std::optional<std::string> percent_decoded(std::string_view text) {
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '%') {
+      plain += text[i];
+      continue;
+    }
+    const auto byte = parse_all<unsigned char>(text.substr(i + 1, 2), 16);
+    if (!byte || i + 2 >= text.size()) return std::nullopt;
+    plain += static_cast<char>(*byte);
+    i += 2;
+  }
+  return plain;
 }
 
 }  // namespace strata::detail

@@ -163,14 +163,14 @@ std::string replay_as_json(const Recording& recording, const std::string& device
   const auto& [trace, snapshot] = recording;
   const SkippedRows& skipped = trace.skipped;
   const auto fits = [](const PlaceReplay& replay) { return !replay.result.failure; };
-  Json json{
-      {"device", device},
-      {"fits", std::all_of(places.begin(), places.end(), fits)},
-      {"events", trace.events.size()},
-      {"allocations", trace.allocations},
-      {"streams", trace.streams.size()},
-      {"skipped_rows", skipped.failed_allocations + skipped.empty_blocks + skipped.unknown_frees +
-                           skipped.unknown_uses + (skipped.cut_off_line != 0 ? 1 : 0)}};
+  Json json{{"device", device},
+            {"fits", std::all_of(places.begin(), places.end(), fits)},
+            {"events", trace.events.size()},
+            {"allocations", trace.allocations},
+            {"streams", trace.streams.size()},
+            {"skipped_rows", skipped.failed_allocations + skipped.empty_blocks +
+                                 skipped.unknown_frees + skipped.unknown_uses +
+                                 skipped.idle_sleeps + (skipped.cut_off_line != 0 ? 1 : 0)}};
   add_figures(places[main_place(trace)], snapshot, json);
   if (trace.version != 0) {
     for (const PlaceReplay& replay : places) {

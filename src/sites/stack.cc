@@ -16,29 +16,14 @@ constexpr std::string_view kPython = "py";
 
 std::string escape(std::string_view text) { return percent_encoded(text, "/._+-"); }
 
-std::optional<std::string> unescape(std::string_view text) {
-  std::string plain;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '%') {
-      plain += text[i];
-      continue;
-    }
-    const auto byte = parse_all<unsigned char>(text.substr(i + 1, 2), 16);
-    if (!byte || i + 2 >= text.size()) return std::nullopt;
-    plain += static_cast<char>(*byte);
-    i += 2;
-  }
-  return plain;
-}
-
 std::optional<Frame> decode_frame(std::string_view text) {
   if (std::count(text.begin(), text.end(), *kBetweenFields) != 3) return std::nullopt;
   const std::string_view kind = take_until(text, kBetweenFields);
-  const auto file = unescape(take_until(text, kBetweenFields));
+  const auto file = percent_decoded(take_until(text, kBetweenFields));
   std::string_view number = take_until(text, kBetweenFields);
   const int base = take_hex_prefix(number) ? 16 : 10;
   const auto position = parse_all<std::uint64_t>(number, base);
-  const auto name = unescape(text);
+  const auto name = percent_decoded(text);
   const bool python = same_name(kind, kPython);
   if (!file || !position || !name || !(python || same_name(kind, kNative))) return std::nullopt;
   return Frame{python ? Frame::Kind::kPython : Frame::Kind::kNative, *file, *position, *name};

@@ -3,6 +3,7 @@
 trace_library = static_library(
   'strata_trace',
   files(
+    'awake_bytes.cc',
     'cell_numbers.cc',
     'csv_reader.cc',
     'detail_reader.cc',
@@ -10,6 +11,7 @@ trace_library = static_library(
     'log_lines.cc',
     'places.cc',
     'rmm_log.cc',
+    'tag_cell.cc',
     'text_decoder.cc',
     'trace_builder.cc',
   ),

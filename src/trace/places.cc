@@ -10,6 +10,30 @@ namespace {
 
 constexpr std::string_view kGpuPrefix = "gpu:";
 
+/// Copies the items of a list that are asked for, in the order of first asking.
+template <typename Item>
+class Subset {
+ public:
+  Subset(const std::vector<Item>& whole, std::vector<Item>& part)
+      : whole_(whole), part_(part), positions_(whole.size(), kAbsent) {}
+
+  std::uint32_t position_in_part(std::uint32_t position_in_whole) {
+    std::uint32_t& position = positions_[position_in_whole];
+    if (position == kAbsent) {
+      position = static_cast<std::uint32_t>(part_.size());
+      part_.push_back(whole_[position_in_whole]);
+    }
+    return position;
+  }
+
+ private:
+  static constexpr std::uint32_t kAbsent = UINT32_MAX;
+
+  const std::vector<Item>& whole_;
+  std::vector<Item>& part_;
+  std::vector<std::uint32_t> positions_;
+};
+
 }  // namespace
 
 std::optional<std::string> canonical_place(std::string_view text) {
@@ -43,14 +67,11 @@ Trace only_place(const Trace& trace, std::size_t place) {
   part.version = trace.version;
   part.places = {trace.places[place]};
   part.slot_count = trace.slot_count;
-  std::vector<std::uint32_t> streams(trace.streams.size(), UINT32_MAX);
+  Subset streams(trace.streams, part.streams);
+  Subset tags(trace.tags, part.tags);
   const auto copy = [&](TraceEvent event, std::vector<TraceEvent>& to) {
-    std::uint32_t& stream = streams[event.stream];
-    if (stream == UINT32_MAX) {
-      stream = static_cast<std::uint32_t>(part.streams.size());
-      part.streams.push_back(trace.streams[event.stream]);
-    }
-    event.stream = stream;
+    if (!event.is_sleep_or_wake()) event.stream = streams.position_in_part(event.stream);
+    if (event.tag != kNoTraceTag) event.tag = tags.position_in_part(event.tag);
     event.place = 0;
     to.push_back(event);
   };

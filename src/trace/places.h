@@ -18,7 +18,7 @@ Place replay_place(std::string_view name);
 /// The position of the GPU with the highest peak, or of whichever place has it if there is no GPU.
 std::size_t main_place(const Trace& trace);
 
-/// One place's events, without details.
+/// One place's events, streams and tags, without details.
 Trace only_place(const Trace& trace, std::size_t place);
 
 }  // namespace strata::detail

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "base/bytes.h"
@@ -13,6 +14,7 @@
 #include "trace/detail_reader.h"
 #include "trace/log_lines.h"
 #include "trace/places.h"
+#include "trace/tag_cell.h"
 #include "trace/trace.h"
 #include "trace/trace_builder.h"
 
@@ -30,13 +32,24 @@ enum Column : std::uint8_t {
   kSite,
   kStack,
   kVersion,
-  kThread
+  kThread,
+  kTag,
+  kResident,
+  kSleeping
 };
-constexpr std::array<std::string_view, 11> kColumns{"action", "pointer", "size",     "stream",
-                                                    "time",   "place",   "reserved", "site",
-                                                    "stack",  "version", "thread"};
+constexpr std::array<std::string_view, 14> kColumns{
+    "action", "pointer", "size",    "stream", "time", "place",    "reserved",
+    "site",   "stack",   "version", "thread", "tag",  "resident", "sleeping"};
 constexpr std::size_t kRequiredColumns = kTime;
-constexpr std::uint32_t kLatestVersion = 1;
+constexpr std::uint32_t kFirstVersion = 1;
+constexpr std::uint32_t kFirstVersionWithTags = 2;
+constexpr std::uint32_t kLatestVersion = 2;
+
+std::optional<TraceAction> sleep_or_wake(std::string_view action) {
+  if (same_name(action, "sleep")) return TraceAction::kSleep;
+  if (same_name(action, "wake")) return TraceAction::kWake;
+  return std::nullopt;
+}
 
 std::uint64_t value_of(CellNumber number, const CsvReader& csv, Column column) {
   if (number.problem == nullptr) return number.value;
@@ -66,10 +79,13 @@ class LogReader {
     if (extended_ && same_name(action, "record_stream")) {
       return builder_.add_recorded_stream(read_row());
     }
+    if (const auto change = sleep_or_wake(action); change && has_tags()) {
+      return builder_.add_sleep_or_wake(*change, read_row());
+    }
     if (!same_name(action, "allocate_failure")) {
       fail(Status::kInvalidValue, "the action " + quote(action) + " is not allocate, free" +
                                       (extended_ ? ", record_stream" : "") +
-                                      " or allocate failure");
+                                      (has_tags() ? ", sleep, wake" : "") + " or allocate failure");
     }
     if (extended_ && wants_details_) read_site();  // It may be the one row with this site's stack.
     builder_.add_failed_allocation();
@@ -77,7 +93,7 @@ class LogReader {
 
   Trace finish() && {
     Trace trace = std::move(builder_).finish();
-    trace.version = extended_ ? kLatestVersion : 0;
+    trace.version = extended_ ? version_.value_or(kFirstVersion) : 0;
     trace.sites = std::move(details_.sites());
     trace.skipped.cut_off_line = csv_.cut_off_line();
     trace.skipped.foreign_lines = csv_.foreign_lines();
@@ -89,15 +105,22 @@ class LogReader {
   std::uint64_t count(Column column) {
     return value_of(sizes_.parse(csv_.cell(column)), csv_, column);
   }
+  std::optional<std::uint64_t> count_if_given(Column column) {
+    return csv_.cell(column).empty() ? std::nullopt : std::optional(count(column));
+  }
   std::uint64_t handle(Column column) {
     return value_of(parse_handle(csv_.cell(column)), csv_, column);
   }
   std::uint32_t read_site() { return details_.site(csv_.cell(kSite), csv_.cell(kStack)); }
 
+  /// In an older trace, such columns are the user's own, and such actions another program's words.
+  [[nodiscard]] bool has_tags() const { return version_ >= kFirstVersionWithTags; }
+
   [[nodiscard]] bool is_own_row(std::string_view text) const {
     return resembles_row({csv_.cell(kThread), csv_.cell(kTime), csv_.cell(kAction),
                           csv_.cell(kPointer), csv_.cell(kSize), csv_.is_full_width()}) ||
-           holds_event(text) || starts_another_log(text);
+           (has_tags() && sleep_or_wake(csv_.cell(kAction))) || holds_event(text) ||
+           starts_another_log(text);
   }
 
   /// RMM buffers its log, so that of a program which crashed ends at any byte.
@@ -118,10 +141,21 @@ class LogReader {
     if (csv_.cell(kVersion).empty()) {
       fail(Status::kInvalidValue, "the row has no version; it may be cut off");
     }
-    if (count(kVersion) != kLatestVersion) {
-      fail(Status::kInvalidValue, "this release of Strata reads traces of version " +
-                                      std::to_string(kLatestVersion) + ", not " +
-                                      quote(csv_.cell(kVersion)));
+    const std::uint64_t version = count(kVersion);
+    if (version < kFirstVersion || version > kLatestVersion) {
+      fail(Status::kInvalidValue,
+           "this release of Strata reads traces of versions " + std::to_string(kFirstVersion) +
+               " to " + std::to_string(kLatestVersion) + ", not " + quote(csv_.cell(kVersion)));
+    }
+    if (version != version_.value_or(version)) {
+      fail(Status::kInvalidValue, "this row is of version " + std::to_string(version) +
+                                      ", but those above it are of version " +
+                                      std::to_string(*version_));
+    }
+    version_ = static_cast<std::uint32_t>(version);
+    if (has_tags() && !csv_.has_column(kTag)) {
+      fail(Status::kInvalidValue,
+           "the header lacks the column tag, which version " + std::to_string(version) + " needs");
     }
   }
 
@@ -156,12 +190,20 @@ class LogReader {
       if (!csv_.cell(kReserved).empty()) reserved_.at(place) = count(kReserved);
       detail.reserved_bytes = reserved_.at(place);
     }
-    return {csv_.line_number(), bytes, stream, place, detail, thread_that_owns(stream)};
+    TraceBuilder::Row row{csv_.line_number(),      bytes, stream, place, detail,
+                          thread_that_owns(stream)};
+    if (has_tags()) row.tag = parse_tag_cell(csv_.cell(kTag));
+    if (wants_details_ && !row.tag.empty()) {
+      row.resident_bytes = count_if_given(kResident);
+      row.sleeping_bytes = count_if_given(kSleeping);
+    }
+    return row;
   }
 
   const CsvReader& csv_;
   const bool extended_;
   const bool wants_details_;
+  std::optional<std::uint32_t> version_;  // The first row's.
   CountParser sizes_;
   DetailReader details_;
   TraceBuilder builder_;

@@ -52,8 +52,9 @@ void TraceBuilder::add_allocation(const Row& row) {
   }
   if (free_slots_.empty()) free_slots_.push_back(trace_.slot_count++);
   block = {Block::State::kLive, static_cast<std::uint32_t>(trace_.events.size()), row.line};
-  append({bytes, TraceAction::kAllocate, row.place, free_slots_.back(), stream_index(row)},
-         row.detail);
+  append({bytes, TraceAction::kAllocate, row.place, free_slots_.back(), stream_index(row),
+          tag_for_allocation(row)},
+         row, row.detail.site);
   free_slots_.pop_back();
   ++trace_.allocations;
   live_bytes_ += bytes;
@@ -95,13 +96,32 @@ void TraceBuilder::add_recorded_stream(const Row& row) {
   }
 }
 
+void TraceBuilder::add_sleep_or_wake(TraceAction action, const Row& row) {
+  if (row.tag.empty()) refuse("a sleep or a wake needs a tag");
+  if (row.bytes > kMaxBytes) {
+    refuse("a copy of " + format_bytes(row.bytes) + " is past the limit of " +
+           format_bytes(kMaxBytes));
+  }
+  const auto known = tag_indices_.find(row.tag);
+  const std::uint32_t tag = known != tag_indices_.end() ? known->second : kNoTraceTag;
+  const auto state = tag_states_.find({tag, row.place});
+  if (state == tag_states_.end()) {
+    ++trace_.skipped.idle_sleeps;
+    return;
+  }
+  state->second.asleep_since_line = action == TraceAction::kSleep ? row.line : 0;
+  append({row.bytes, action, row.place, 0, 0, tag}, row, kNoSite);
+}
+
 TraceEvent TraceBuilder::append_for(const Block& block, TraceAction action, const Row& row) {
   TraceEvent event = trace_.events[block.allocation];
+  if (!row.tag.empty() && (event.tag == kNoTraceTag || row.tag != trace_.tags[event.tag])) {
+    refuse(format_address(row.detail.address) + " has the tag " + quote(row.tag) +
+           ", which its allocation on line " + std::to_string(block.line) + " does not have");
+  }
   event.action = action;
   event.stream = stream_index(row);
-  TraceDetail detail = row.detail;
-  if (keeps_details_) detail.site = trace_.details[block.allocation].site;
-  append(event, detail);
+  append(event, row, keeps_details_ ? trace_.details[block.allocation].site : kNoSite);
   return event;
 }
 
@@ -124,6 +144,22 @@ TraceBuilder::Block& TraceBuilder::block_at(std::uint64_t pointer) {
   return entry->second;
 }
 
+std::uint32_t TraceBuilder::tag_for_allocation(const Row& row) {
+  if (row.tag.empty()) return kNoTraceTag;
+  const auto [entry, is_new] = tag_indices_.try_emplace(row.tag, trace_.tags.size());
+  if (is_new) {
+    check_room(trace_.tags.size(), std::min<std::uint64_t>(limits_.tags, kNoTraceTag), "tags");
+    trace_.tags.push_back(row.tag);
+  }
+  const TagState& state = tag_states_[{entry->second, row.place}];
+  if (state.asleep_since_line != 0) {
+    refuse("the tag " + quote(row.tag) + " allocates, but its sleep on line " +
+           std::to_string(state.asleep_since_line) +
+           " had no wake; rows may be missing or out of order");
+  }
+  return entry->second;
+}
+
 std::uint32_t TraceBuilder::stream_index(const Row& row) {
   if (row.thread) {
     const auto [entry, is_new] = per_thread_indices_.try_emplace(*row.thread);
@@ -139,15 +175,23 @@ std::uint32_t TraceBuilder::stream_index(const Row& row) {
 }
 
 std::uint32_t TraceBuilder::add_stream(std::uint64_t handle) {
-  check_room(trace_.streams.size(), limits_.streams, "streams");
+  constexpr std::uint64_t kMostThatFit = std::uint64_t{1} << kTraceStreamBits;
+  check_room(trace_.streams.size(), std::min(limits_.streams, kMostThatFit), "streams");
   trace_.streams.push_back(handle);
   return static_cast<std::uint32_t>(trace_.streams.size() - 1);
 }
 
-void TraceBuilder::append(TraceEvent event, const TraceDetail& detail) {
+void TraceBuilder::append(TraceEvent event, const Row& row, std::uint32_t site) {
   check_room(trace_.events.size(), limits_.events, "events");
   trace_.events.push_back(event);
-  if (keeps_details_) trace_.details.push_back(detail);
+  if (!keeps_details_) return;
+  trace_.details.emplace_back(row.detail).site = site;
+  if (event.tag == kNoTraceTag) return;
+  TraceTagBytes& bytes =
+      tag_states_.at({std::uint32_t{event.tag}, static_cast<std::uint8_t>(event.place)}).bytes;
+  bytes = {row.resident_bytes.value_or(bytes.resident),
+           row.sleeping_bytes.value_or(bytes.sleeping)};
+  trace_.tag_bytes.push_back(bytes);
 }
 
 }  // namespace strata::detail

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "trace/trace.h"
@@ -25,6 +28,10 @@ class TraceBuilder {
     TraceDetail detail{};    ///< Its address is the row's pointer.
     /// Set if `stream` is that thread's own, and so another than under any other thread.
     std::optional<std::uint64_t> thread{};
+    std::string tag{};  ///< Empty for none.
+    /// The tag's. One that the row leaves out stays as it was.
+    std::optional<std::uint64_t> resident_bytes{};
+    std::optional<std::uint64_t> sleeping_bytes{};
   };
 
   TraceBuilder(const TraceLimits& limits, bool keeps_details)
@@ -34,6 +41,7 @@ class TraceBuilder {
   void add_allocation(const Row& row);
   void add_free(const Row& row);
   void add_recorded_stream(const Row& row);
+  void add_sleep_or_wake(TraceAction action, const Row& row);
   void add_failed_allocation() { ++trace_.skipped.failed_allocations; }
 
   [[nodiscard]] const std::vector<std::uint64_t>& streams() const { return trace_.streams; }
@@ -49,10 +57,17 @@ class TraceBuilder {
     std::uint64_t line = 0;
   };
 
+  /// A tag in a place where it has allocated.
+  struct TagState {
+    std::uint64_t asleep_since_line = 0;  ///< 0 while it is awake.
+    TraceTagBytes bytes;
+  };
+
   Block& block_at(std::uint64_t pointer);
+  std::uint32_t tag_for_allocation(const Row& row);
   std::uint32_t stream_index(const Row& row);
   std::uint32_t add_stream(std::uint64_t handle);
-  void append(TraceEvent event, const TraceDetail& detail);
+  void append(TraceEvent event, const Row& row, std::uint32_t site);
   /// Another event of a live block.
   TraceEvent append_for(const Block& block, TraceAction action, const Row& row);
 
@@ -62,6 +77,8 @@ class TraceBuilder {
   std::unordered_map<std::uint64_t, Block> blocks_;
   std::unordered_map<std::uint64_t, std::uint32_t> stream_indices_;
   std::unordered_map<std::uint64_t, std::uint32_t> per_thread_indices_;
+  std::unordered_map<std::string, std::uint32_t> tag_indices_;
+  std::map<std::pair<std::uint32_t, std::uint8_t>, TagState> tag_states_;  // By tag and place.
   std::vector<std::uint32_t> free_slots_;
   std::uint64_t live_bytes_ = 0;
 };

@@ -6,11 +6,14 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "base/bytes.h"
+#include "base/percent_encoding.h"
 #include "fuzz/targets.h"
 #include "sites/output_file.h"
+#include "trace/awake_bytes.h"
 #include "trace/places.h"
 
 namespace strata::test {
@@ -25,6 +28,7 @@ constexpr detail::TraceLimits kFuzzLimits{.line_bytes = 1000,
                                           .text_bytes = 100'000,
                                           .events = 40,
                                           .streams = 8,
+                                          .tags = 3,
                                           .blank_rows = 20,
                                           .sites = 8,
                                           .stack_bytes = 2000};
@@ -59,14 +63,33 @@ std::string as_gzip(std::string text) {
   return packed;
 }
 
+/// A replay fails if a tag sleeps or wakes before it has allocated, or allocates while it sleeps.
+void check_tags(const Trace& trace) {
+  std::map<std::pair<std::string, std::string>, bool> asleep;  // By tag and place.
+  for (const TraceEvent& event : trace.events) {
+    if (event.tag == detail::kNoTraceTag && !event.is_sleep_or_wake()) continue;
+    ASSERT_TRUE(event.tag < trace.tags.size() && event.place < trace.places.size());
+    const auto [entry, is_new] =
+        asleep.try_emplace({trace.tags[event.tag], trace.places[event.place]});
+    EXPECT_TRUE(event.action == TraceAction::kAllocate ? !entry->second : !is_new);
+    if (event.is_sleep_or_wake()) entry->second = event.action == TraceAction::kSleep;
+  }
+  for (const std::string& name : trace.tags) {
+    EXPECT_TRUE(!name.empty() && name.size() <= 255 && name.find('\0') == std::string::npos);
+  }
+  EXPECT_LE(trace.tags.size(), kFuzzLimits.tags);
+}
+
 /// Plays the trace as a replay does, which trusts every number in it.
 void check_playable(const Trace& trace) {
+  check_tags(trace);
   std::vector<std::optional<TraceEvent>> slots(trace.slot_count);
   std::uint64_t live = 0;
   std::uint64_t peak = 0;
   std::uint64_t allocations = 0;
   for (const auto* events : {&trace.events, &trace.leftovers}) {
     for (const TraceEvent& event : *events) {
+      if (event.is_sleep_or_wake()) continue;
       ASSERT_TRUE(event.slot < slots.size() && event.stream < trace.streams.size() &&
                   event.place < trace.places.size() && event.bytes > 0);
       std::optional<TraceEvent>& block = slots[event.slot];
@@ -76,7 +99,8 @@ void check_playable(const Trace& trace) {
         ++allocations;
         peak = std::max(peak, live += event.bytes);
       }
-      EXPECT_TRUE(block->bytes == event.bytes && block->place == event.place);
+      EXPECT_TRUE(block->bytes == event.bytes && block->place == event.place &&
+                  block->tag == event.tag);
       if (event.action != TraceAction::kFree) continue;
       live -= event.bytes;
       block.reset();
@@ -93,6 +117,7 @@ void check_places(const Trace& trace) {
   for (std::size_t place = 0; place < trace.places.size(); ++place) {
     const Trace part = detail::only_place(trace, place);
     check_playable(part);
+    EXPECT_LE(detail::peak_awake_bytes(part), part.peak_live_bytes);
     events += part.events.size();
   }
   EXPECT_EQ(events, trace.events.size());
@@ -101,6 +126,8 @@ void check_places(const Trace& trace) {
 
 void check_details(const Trace& trace) {
   ASSERT_EQ(trace.details.size(), trace.events.size());
+  const auto has_tag = [](const TraceEvent& event) { return event.tag != detail::kNoTraceTag; };
+  EXPECT_EQ(std::ssize(trace.tag_bytes), std::ranges::count_if(trace.events, has_tag));
   std::uint64_t time_ns = 0;
   for (const detail::TraceDetail& row : trace.details) {
     EXPECT_LE(std::exchange(time_ns, row.time_ns), row.time_ns);
@@ -113,17 +140,21 @@ void check_details(const Trace& trace) {
 
 /// The events as a log, with slots for pointers. Two traces replay alike if these are equal.
 std::string as_log(const Trace& trace) {
-  constexpr std::array kActionNames{"allocate", "free", "record_stream"};
+  constexpr std::array kActionNames{"allocate", "free", "record_stream", "sleep", "wake"};
   const bool extended = trace.version != 0;
   std::string log =
-      std::string("Thread,Action,Pointer,Size,Stream") + (extended ? ",Place,Version" : "");
+      std::string("Thread,Action,Pointer,Size,Stream") + (extended ? ",Place,Tag,Version" : "");
   for (const TraceEvent& event : trace.events) {
     // A thread for each stream keeps the per-thread ones apart.
     log += "\n" + std::to_string(event.stream) + "," +
            kActionNames.at(static_cast<std::size_t>(event.action)) + "," +
            detail::format_address(event.slot + 1) + "," + std::to_string(event.bytes) + "," +
            detail::format_address(trace.streams[event.stream]);
-    if (extended) log += "," + trace.places[event.place] + ",1";
+    if (!extended) continue;
+    log += "," + trace.places[event.place] + ",";
+    if (event.tag != detail::kNoTraceTag)
+      log += "tag:" + detail::percent_encoded(trace.tags[event.tag], "");
+    log += "," + std::to_string(trace.version);
   }
   return log + "\n";
 }

@@ -14,13 +14,6 @@ const std::string kLog =
     "72,10:00:00.000003,free,0x7f00a000,37632,0\n";
 constexpr const char* kEvents = "+37632@0/0 +256@1/1 -37632@0/0";
 
-std::string replaced(std::string text, std::string_view from, std::string_view to) {
-  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
-
 std::string utf16(std::string_view ascii, bool big_endian) {
   std::string text;
   for (const char letter : ascii) text += {big_endian ? '\0' : letter, big_endian ? letter : '\0'};
