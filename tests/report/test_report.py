@@ -32,6 +32,23 @@ Thread,Time,Action,Pointer,Size,Stream,Place,Reserved,Site,Stack,Version
 1,10:00:02.000000,free,0x7f0000100000,1048576,0,gpu:0,8388608,,,1
 """
 
+# Along the 8 events and up the 12 MiB of addresses, the blocks are:
+#   weights  0-8, 0-4, asleep 2-7    untagged  1-8, 4-6    markup  3-6, 6-12, asleep 4-8
+MIB = 1 << 20
+TAGGED_TRACE = f"""\
+Time,Action,Pointer,Size,Stream,Place,Reserved,Tag,Resident,Sleeping,Version
+10:00:00,allocate,0x7f0000000000,{4 * MIB},0,gpu:0,{4 * MIB},tag:weights,{4 * MIB},0,2
+10:00:01,allocate,0x7f0000400000,{2 * MIB},0,gpu:0,{6 * MIB},,,,2
+10:00:01,record_stream,0x7f0000000000,{4 * MIB},0x9,gpu:0,{6 * MIB},tag:weights,{4 * MIB},0,2
+10:00:01,allocate,0x5000,300,0,gpu:1,{2 * MIB},tag:weights,{2 * MIB},0,2
+10:00:02,sleep,(nil),{4 * MIB},0,gpu:0,{2 * MIB},tag:weights,0,{4 * MIB},2
+10:00:03,allocate,0x7f0000600000,{6 * MIB},0,gpu:0,{10 * MIB},tag:{ESCAPED},{8 * MIB},0,2
+10:00:04,sleep,(nil),0,0,gpu:0,{2 * MIB},tag:{ESCAPED},0,{8 * MIB},2
+10:00:05,sleep,(nil),0,0,gpu:0,{2 * MIB},tag:{ESCAPED},0,{8 * MIB},2
+10:00:06,free,0x7f0000600000,{6 * MIB},0,gpu:0,{2 * MIB},tag:{ESCAPED},0,0,2
+10:00:07,wake,(nil),{4 * MIB},0,gpu:0,{6 * MIB},tag:weights,{4 * MIB},0,2
+"""
+
 
 class InFolder(unittest.TestCase):
     def setUp(self) -> None:
@@ -111,15 +128,22 @@ class PageTest(InFolder):
             box["y"] + plot["top"] + (1 - y) * plot["height"],
         )
 
-    def pixel(self, x: float, y: float) -> Any:
-        left, top = self.point("map", x, y)
-        box = self.ask("byId('map').getBoundingClientRect().toJSON()")
+    def pixel(self, x: float, y: float, chart: str = "map") -> Any:
+        left, top = self.point(chart, x, y)
+        box = self.ask(f"byId('{chart}').getBoundingClientRect().toJSON()")
         area = f"{left - box['x']}, {top - box['y']}, 1, 1"
-        return self.ask(f"[...report.map.context.getImageData({area}).data]")
+        return self.ask(f"[...report.{chart}.context.getImageData({area}).data]")
 
-    def tip(self, x: float, y: float) -> Any:
-        self.browser.mouse("mouseMoved", self.point("map", x, y))
+    def tip(self, x: float, y: float, chart: str = "map") -> Any:
+        self.browser.mouse("mouseMoved", self.point(chart, x, y))
         return self.ask("byId('tip').textContent")
+
+    def open_text(self, text: str) -> None:
+        self.trace.write_text(text)
+        self.open(self.trace)
+
+    def visible_text(self) -> Any:
+        return self.ask("document.body.innerText")
 
     def test_a_snapshots_figures_and_notes(self) -> None:
         summary = self.trace.with_name("summary.json")
@@ -180,6 +204,76 @@ class PageTest(InFolder):
         self.assertNotEqual(self.pixel(2 / 7, 0.5), forward)
         self.ask("byId('axis').value = 'time', byId('axis').onchange()")
         self.assertIn("freed at event 7, 2 s", self.tip(0.5, 0.4))
+
+    def test_a_trace_without_tags_says_nothing_of_them(self) -> None:
+        self.open(ROOT / "tests/trace/version1.csv")
+        self.assertEqual(self.figures()["Peak reserved"], "22 MiB")
+        self.assertNotRegex(self.visible_text(), "Tag|sleep|wake|spill")
+
+    def test_tags_have_a_table_and_sleeping_blocks_are_not_held(self) -> None:
+        self.open_text(TAGGED_TRACE)
+        peaks = [self.figures()[f"Peak {name}"] for name in ("live", "awake", "reserved")]
+        self.assertEqual(peaks, ["12 MiB", "8 MiB", "10 MiB"])
+        self.assertEqual(
+            self.rows("tags"),
+            [
+                ["weights", "0 B", "4 MiB", "4 MiB", "4 MiB", "1"],
+                [MARKUP, "8 MiB", "0 B", "8 MiB", "8 MiB", "1"],
+            ],
+        )
+        self.assertEqual(self.ask("document.querySelectorAll('img').length"), 0)
+        held = [row[2:] for row in self.rows("held")]
+        self.assertEqual(held, [["6 MiB", "75.0%"], ["2 MiB", "25.0%"]])
+        self.assertIn("Not listed: 4 MiB asleep.", self.visible_text())
+        self.assertNotIn("spilled", self.visible_text())
+
+        moment = self.point("lanes", 7.5 / 8, 0.5)
+        self.browser.drag(moment, moment)
+        self.assertEqual([row[1:3] for row in self.rows("tags")], [["4 MiB", "0 B"], ["0 B"] * 2])
+        self.assertNotIn("Not listed", self.visible_text())
+        self.ask("byId('places').lastChild.click()")
+        self.assertEqual(self.rows("tags"), [["weights", "2 MiB", "0 B", "2 MiB", "0 B", "0"]])
+
+    def test_a_block_that_ends_asleep_was_never_freed(self) -> None:
+        self.open_text(TAGGED_TRACE[: TAGGED_TRACE.index("10:00:06")])
+        self.assertEqual([row[3] for row in self.rows("leaks")], ["50.0%", "33.3%", "16.7%"])
+
+    def test_the_charts_show_sleeps_and_wakes(self) -> None:
+        self.open_text(TAGGED_TRACE)
+        self.assertIn("8 MiB awake, 4 MiB asleep, 10 MiB", self.tip(3.5 / 8, 0.5, "timeline"))
+        self.assertIn("2 MiB awake, 4 MiB asleep, 2 MiB", self.tip(6.5 / 8, 0.5, "timeline"))
+        self.assertEqual(
+            self.tip(2 / 8, 0.75, "lanes"),
+            "weights\nsleep: 4 MiB copied to the host\n0 B resident, 4 MiB sleeping\nevent 3, 2 s",
+        )
+        self.assertIn("wake: 4 MiB copied back", self.tip(7 / 8, 0.75, "lanes"))
+        self.assertIn(f"{MARKUP}\nsleep: 6 MiB dropped", self.tip(4 / 8, 0.25, "lanes"))
+
+        self.assertEqual(self.pixel(2 / 8, 0.96, "lanes")[3], 255)  # The mark of a sleep.
+        self.assertEqual(self.pixel(4 / 8, 0.96, "lanes")[3], 0)
+        resident, sleeping = (self.pixel(x / 8, 0.7, "lanes") for x in (1.5, 3.5))
+        self.assertNotEqual(resident, sleeping)
+        self.assertEqual(self.pixel(7.5 / 8, 0.7, "lanes"), resident)
+        self.assertEqual(self.pixel(1.5 / 8, 0.2, "lanes")[3], 0)
+
+        opacities = [self.pixel(x / 8, 0.1)[3] for x in (1.5, 4.5, 7.5)]
+        self.assertEqual(opacities, [255, 91, 255])
+        self.assertEqual([self.pixel(x / 8, 0.8)[3] for x in (3.5, 5.5, 6.5)], [255, 91, 0])
+        self.assertIn("\ntag: weights\n", self.tip(1.5 / 8, 0.1))
+        self.assertIn(f"\ntag, asleep: {MARKUP}\n", self.tip(5.5 / 8, 0.8))
+
+    def test_only_the_largest_of_many_tags_have_a_lane(self) -> None:
+        rows = (f"0,allocate,0x{n}000,1,0,gpu:0,99,tag:t{n},{n},0,2\n" for n in range(1, 11))
+        self.open_text(TAGGED_TRACE.splitlines(keepends=True)[0] + "".join(rows))
+        self.assertEqual(len(self.rows("tags")), 10)
+        self.assertRegex(self.tip(0.5, 0.99, "lanes"), "^t3\n3 B resident")
+        self.assertIn("Only the largest tags", self.visible_text())
+
+    def test_more_live_than_reserved_is_explained(self) -> None:
+        header = TAGGED_TRACE.splitlines(keepends=True)[0]
+        self.open_text(f"{header}0,allocate,0x1000,{8 * MIB},0,gpu:0,{6 * MIB},,,,2\n")
+        self.assertIn("spilled to the host", self.visible_text())
+        self.assertNotIn("Tags", self.visible_text())
 
     def test_a_real_rmm_log(self) -> None:
         self.open(ROOT / "bench/traces/resnet50_train.csv.gz")

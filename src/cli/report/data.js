@@ -27,8 +27,11 @@ class Reader {
   }
 }
 
+const [ALLOCATION, SLEEP, WAKE, FREE_OF_NEWEST] = [0, 1, 2, 3];
+
 // Block b is live after each event from born[b] to died[b] - 1. Blocks are in order of birth.
-function readPlace(reader) {
+// `awake` is `live` without the blocks of sleeping tags, and the peak event is where it is highest.
+function readPlace(reader, tagNames) {
   const name = reader.text();
   let span = 0;
   const regions = reader.list(() => {
@@ -40,15 +43,30 @@ function readPlace(reader) {
   const events = reader.number();
   const [time, live, reserved, offset, size] = [0, 0, 0, 0, 0].map(() => new Float64Array(events));
   const [born, died, site, stream] = [0, 0, 0, 0].map(() => new Uint32Array(events));
-  let [blocks, now, liveBytes, peakEvent, peakReserved] = [0, 0, 0, 0, 0];
+  const hasTags = reader.number() > 0;
+  const awake = hasTags ? new Float64Array(events) : live;
+  const tagNumber = new Uint16Array(hasTags ? events : 0);
+  const tagsByNumber = []; // The number 0 is for no tag.
+  let [blocks, now, liveBytes, asleepBytes, peakEvent, peakLive, peakReserved] = [0, 0, 0, 0, 0, 0, 0];
   for (let event = 0; event < events; event++) {
     time[event] = now += reader.number();
     reserved[event] = reader.number();
-    const age = reader.number();
-    if (age > 0) {
-      died[blocks - age] = event;
-      liveBytes -= size[blocks - age];
-    } else {
+    const number = hasTags ? reader.number() : 0;
+    const tag = number > 0 ? (tagsByNumber[number] ??= new TagHistory(tagNames[number - 1])) : null;
+    if (tag) {
+      tag.addBytes(event, reader.number(), reader.number());
+      asleepBytes -= tag.asleepBytes;
+    }
+    const code = reader.number();
+    const liveBefore = liveBytes;
+    if (code >= FREE_OF_NEWEST) {
+      const block = blocks - 1 - (code - FREE_OF_NEWEST);
+      died[block] = event;
+      liveBytes -= size[block];
+    } else if (code === SLEEP || code === WAKE) {
+      tag.addChange(event, code === SLEEP, reader.number());
+    } else if (code === ALLOCATION) {
+      if (tag) tagNumber[blocks] = number;
       born[blocks] = event;
       died[blocks] = events;
       offset[blocks] = reader.number();
@@ -56,15 +74,22 @@ function readPlace(reader) {
       site[blocks] = reader.number();
       stream[blocks++] = reader.number();
     }
+    if (tag) {
+      tag.liveBytes += liveBytes - liveBefore;
+      asleepBytes += tag.asleepBytes;
+    }
     live[event] = liveBytes;
-    if (liveBytes > live[peakEvent]) peakEvent = event;
+    awake[event] = liveBytes - asleepBytes;
+    if (awake[event] > awake[peakEvent]) peakEvent = event;
+    peakLive = Math.max(peakLive, liveBytes);
     peakReserved = Math.max(peakReserved, reserved[event]);
   }
+  const tags = tagsByNumber.filter(Boolean);
   return {
-    name, regions, span, events, time, live, reserved, peakEvent, peakReserved,
-    blocks, born, died, offset, size, site, stream,
+    name, regions, span, events, time, live, awake, reserved, peakEvent, peakLive, peakReserved,
+    blocks, born, died, offset, size, site, stream, tagNumber, tagsByNumber, tags,
     figures: reader.list(() => [reader.text(), reader.text()]),
-    peakLive: live[peakEvent],
+    changes: tags.flatMap((tag) => tag.changes).sort((a, b) => a.event - b.event),
     hasTimes: now > time[0],
     hasSites: site.some((index) => index > 0),
   };
@@ -76,8 +101,9 @@ async function readTrace(base64) {
   for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
   const reader = new Reader(new Uint8Array(await new Response(stream).arrayBuffer()));
-  return {
+  const trace = {
     title: reader.text(),
+    version: reader.number(),
     notes: reader.list(() => reader.text()),
     unknownFrees: reader.number(),
     failedAllocations: reader.number(),
@@ -86,8 +112,10 @@ async function readTrace(base64) {
     streams: reader.list(() => reader.text()),
     sites: [{ id: "", name: "(no site recorded)", stack: "" }].concat(
       reader.list(() => ({ id: reader.text(), name: reader.text(), stack: reader.text() }))),
-    places: reader.list(() => readPlace(reader)).filter((place) => place.events > 0),
   };
+  const tagNames = reader.list(() => reader.text());
+  trace.places = reader.list(() => readPlace(reader, tagNames)).filter((place) => place.events > 0);
+  return trace;
 }
 
 // The number of leading indices below `count` for which `holds`.

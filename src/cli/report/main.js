@@ -4,6 +4,7 @@ class Report {
   constructor(trace) {
     this.trace = trace;
     this.timeline = new Timeline(byId("timeline"), this, false);
+    this.lanes = new TagLanes(byId("lanes"), this, false);
     this.map = new AddressMap(byId("map"), this);
 
     byId("places").append(...trace.places.map((place) =>
@@ -30,6 +31,12 @@ class Report {
     colour.options[0].disabled = !place.hasSites;
     colour.value = place.hasSites ? "site" : "size";
     byId("reserved-key").hidden = place.peakReserved === 0;
+    byId("spill-hint").hidden = !mayHaveSpilled(this.trace, place);
+    byId("live-key").textContent = place.changes.length > 0 ? "live and awake" : "live";
+    byId("asleep-key").hidden = place.changes.length === 0;
+    for (const part of document.querySelectorAll(".with-tags")) part.hidden = place.tags.length === 0;
+    byId("lanes-hint").hidden = place.tags.length <= MOST_LANES;
+    this.lanes.showPlace(place);
 
     this.groupKeys = place.hasSites ? place.site : place.size;
     this.selection = null;
@@ -49,24 +56,31 @@ class Report {
     if (property === "stream") return place.stream;
     if (property === "size") return new Uint32Array(place.size.subarray(0, place.blocks).map(sizeClass));
     // The sites that hold the most take the palette first, so that they differ from one another.
-    const ranks = new Map(groupsLiveAt(this, place.peakEvent).map(({ key }, rank) => [key, rank]));
+    const ranks = new Map(groupsLiveAt(this, place.peakEvent, true).map(({ key }, rank) => [key, rank]));
     return place.site.map((site) => ranks.get(site) ?? ranks.set(site, ranks.size).get(site));
   }
 
   setColours() {
     const { place } = this.view;
     this.colourKeys = this.keysBy(byId("colour").value, place);
-    showGroups(byId("leaks"), this, place.events - 1);
+    showGroups(byId("leaks"), this, place.events - 1, false);
     this.setMoment(this.moment);
     this.repaint();
   }
 
   setMoment(event) {
-    const isPeak = event === this.view.place.peakEvent;
+    const { place } = this.view;
+    const isPeak = event === place.peakEvent;
+    const when = isPeak ? "the peak" : this.view.describeEvent(event);
+    const asleep = place.live[event] - place.awake[event];
     this.moment = event;
-    byId("held-title").textContent = `Held at ${isPeak ? "the peak" : this.view.describeEvent(event)}`;
+    byId("held-title").textContent = `Held at ${when}`;
+    byId("held-asleep").textContent = `Not listed: ${formatBytes(asleep)} asleep.`;
+    byId("held-asleep").hidden = asleep === 0;
+    byId("tags-title").textContent = `Tags at ${when}`;
     byId("to-peak").hidden = isPeak;
-    showGroups(byId("held"), this, event);
+    showGroups(byId("held"), this, event, true);
+    showTags(place, event);
     this.redraw();
   }
 
@@ -86,9 +100,16 @@ class Report {
     this.frame ??= requestAnimationFrame(() => {
       this.frame = null;
       this.timeline.draw();
+      this.lanes.draw();
       this.map.draw();
     });
   }
+}
+
+// Nothing spilled before version 2.
+function mayHaveSpilled(trace, place) {
+  return trace.version >= 2 && place.peakReserved > 0 &&
+    place.awake.some((bytes, event) => bytes > place.reserved[event]);
 }
 
 function warningsAbout(trace) {

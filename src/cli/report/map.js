@@ -10,6 +10,7 @@ const PALETTE = [
 ];
 const DIMMED = [190, 195, 203];
 const FULL_WEIGHT = 128; // Of a block that covers a whole pixel.
+const ASLEEP_WEIGHT = 1; // The palest that still shows.
 const QUICK_MS = 8;
 const PAUSE_MS = 120;
 
@@ -30,7 +31,8 @@ class AddressMap extends Chart {
   // Four sums for each pixel: red, green and blue times the weight, and the weight.
   addCorners(width, height) {
     const { view, colourKeys, selection } = this.state;
-    const { position, place: { blocks, born, died, offset, size } } = view;
+    const { position, place } = view;
+    const { blocks, born, died, offset, size } = place;
     const [left, top] = [view.across.from, view.addresses.to];
     const [xScale, yScale] = [width / view.across.length, height / view.addresses.length];
     const stride = 4 * (width + 1);
@@ -41,27 +43,38 @@ class AddressMap extends Chart {
       sums[index + 2] += colour[2] * weight;
       sums[index + 3] += weight;
     };
-    for (let block = 0; block < blocks; block++) {
-      const x0 = (position[born[block]] - left) * xScale;
-      if (x0 >= width) break;
-      const x1 = (position[died[block]] - left) * xScale;
+    // The block from one event to another.
+    const addStretch = (block, from, to, fullWeight) => {
+      const x0 = (position[from] - left) * xScale;
+      const x1 = (position[to] - left) * xScale;
       const y1 = (top - offset[block]) * yScale;
       const y0 = y1 - size[block] * yScale;
-      if (x1 < 0 || y1 <= 0 || y0 >= height) continue;
+      if (x0 >= width || x1 < 0 || y1 <= 0 || y0 >= height) return;
 
       // A large block leaves a pixel free, to part it from its neighbours.
       const column = Math.max(0, x0) | 0;
       const row = Math.max(0, y0) | 0;
       const columnEnd = Math.max(column + 1, Math.min(width, x1 - x0 > 6 ? x1 - 1 : x1) | 0);
       const rowEnd = Math.max(row + 1, Math.min(height, y1 - y0 > 6 ? y1 - 1 : y1) | 0);
-      let weight = 1 + (((FULL_WEIGHT - 1) * Math.min(1, x1 - x0) * Math.min(1, y1 - y0)) | 0);
+      let weight = 1 + (((fullWeight - 1) * Math.min(1, x1 - x0) * Math.min(1, y1 - y0)) | 0);
       let colour = colourOf(colourKeys[block]);
       if (selection && selection.keys[block] !== selection.key) colour = DIMMED;
-      else if (selection) weight = FULL_WEIGHT;
+      else if (selection) weight = fullWeight;
       add(row * stride + 4 * column, colour, weight);
       add(row * stride + 4 * columnEnd, colour, -weight);
       add(rowEnd * stride + 4 * column, colour, -weight);
       add(rowEnd * stride + 4 * columnEnd, colour, weight);
+    };
+    for (let block = 0; block < blocks && (position[born[block]] - left) * xScale < width; block++) {
+      let awakeFrom = born[block];
+      const tag = tagOf(place, block);
+      for (let nap = tag?.firstNapFrom(awakeFrom); tag && tag.naps[nap]?.from < died[block]; nap++) {
+        const { from, to } = tag.naps[nap];
+        addStretch(block, awakeFrom, from, FULL_WEIGHT);
+        awakeFrom = Math.min(to, died[block]);
+        addStretch(block, from, awakeFrom, ASLEEP_WEIGHT);
+      }
+      if (awakeFrom < died[block]) addStretch(block, awakeFrom, died[block], FULL_WEIGHT);
     }
     return sums;
   }
@@ -158,9 +171,12 @@ class AddressMap extends Chart {
     const { view, trace } = this.state;
     const { place } = view;
     const died = place.died[block];
+    const tag = tagOf(place, block);
+    const isAsleep = tag?.sleepsAfter(view.eventAt(view.across.at(point.x)));
     return [
       `${formatCount(place.size[block])} bytes at ${formatAddress(place, place.offset[block])}`,
       ...(place.hasSites ? [trace.sites[place.site[block]].name] : []),
+      ...(tag ? [`tag${isAsleep ? ", asleep" : ""}: ${tag.name}`] : []),
       `stream: ${trace.streams[place.stream[block]]}`,
       `allocated at ${view.describeEvent(place.born[block])}`,
       died < place.events ? `freed at ${view.describeEvent(died)}` : "never freed",

@@ -1,5 +1,16 @@
 page_parts = configuration_data()
-foreach part : ['page.html', 'page.css', 'data.js', 'view.js', 'timeline.js', 'map.js', 'tables.js', 'main.js']
+foreach part : [
+  'page.html',
+  'page.css',
+  'data.js',
+  'tag_history.js',
+  'view.js',
+  'timeline.js',
+  'tag_lanes.js',
+  'map.js',
+  'tables.js',
+  'main.js',
+]
   page_parts.set(part.underscorify(), import('fs').read(part))
 endforeach
 

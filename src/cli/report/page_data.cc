@@ -13,6 +13,10 @@ namespace {
 /// The map leaves out longer stretches of addresses that no block ever used.
 constexpr std::uint64_t kLongestGapShown = 2 * kMiB;
 
+/// What an event does, as data.js has it too. A free has kFreeOfNewest plus the number of
+/// blocks that were allocated after its own.
+enum EventCode : std::uint8_t { kAllocation, kSleep, kWake, kFreeOfNewest };
+
 /// Addresses that the map shows without a break, from `offset` on its axis.
 struct Region {
   std::uint64_t address = 0;
@@ -67,6 +71,7 @@ class Encoder {
 
   std::string encode(const PageText& page) && {
     text(page.title);
+    number(trace_.version);
     number(page.notes.size());
     for (const std::string& note : page.notes) text(note);
     number(trace_.skipped.unknown_frees);
@@ -76,15 +81,22 @@ class Encoder {
     number(trace_.streams.size());
     for (std::uint32_t i = 0; i < trace_.streams.size(); ++i) text(stream_name(trace_, i));
     sites();
+    number(trace_.tags.size());
+    for (const std::string& name : trace_.tags) text(name);
 
     std::vector<std::vector<std::size_t>> events_by_place(trace_.places.size());
+    std::vector<std::vector<TraceTagBytes>> tag_bytes_by_place(trace_.places.size());
+    auto next_tag_bytes = trace_.tag_bytes.begin();
     for (std::size_t index = 0; index < trace_.events.size(); ++index) {
       const TraceEvent& event = trace_.events[index];
-      if (event.action != TraceAction::kRecordStream) events_by_place[event.place].push_back(index);
+      const TraceTagBytes* tag_bytes = event.tag != kNoTraceTag ? &*next_tag_bytes++ : nullptr;
+      if (event.action == TraceAction::kRecordStream) continue;
+      events_by_place[event.place].push_back(index);
+      if (tag_bytes != nullptr) tag_bytes_by_place[event.place].push_back(*tag_bytes);
     }
     number(events_by_place.size());
     for (std::size_t i = 0; i < events_by_place.size(); ++i) {
-      place(trace_.places[i], events_by_place[i]);
+      place(trace_.places[i], events_by_place[i], tag_bytes_by_place[i]);
       const auto found = page.figures.find(trace_.places[i]);
       rows(found != page.figures.end() ? found->second : Rows());
     }
@@ -124,7 +136,9 @@ class Encoder {
     }
   }
 
-  void place(const std::string& name, const std::vector<std::size_t>& events) {
+  /// `tag_bytes` has an entry for each of `events` that has a tag.
+  void place(const std::string& name, const std::vector<std::size_t>& events,
+             const std::vector<TraceTagBytes>& tag_bytes) {
     text(name);
     const std::vector<Region> regions = regions_of(trace_, events);
     number(regions.size());
@@ -136,17 +150,30 @@ class Encoder {
     number(events.size());
     std::uint64_t time_ns = 0;
     std::uint32_t blocks = 0;
+    auto next_tag_bytes = tag_bytes.begin();
+    number(tag_bytes.empty() ? 0 : 1);  // Without tags, the events say nothing of them.
     for (const std::size_t index : events) {
       const TraceEvent& event = trace_.events[index];
       const TraceDetail& detail = trace_.details[index];
       number(detail.time_ns - std::exchange(time_ns, detail.time_ns));
       number(detail.reserved_bytes);
+      if (!tag_bytes.empty()) number(event.tag == kNoTraceTag ? 0 : event.tag + 1);
+      if (event.tag != kNoTraceTag) {
+        number(next_tag_bytes->resident);
+        number(next_tag_bytes->sleeping);
+        ++next_tag_bytes;
+      }
+      if (event.is_sleep_or_wake()) {
+        number(event.action == TraceAction::kSleep ? kSleep : kWake);
+        number(event.bytes);
+        continue;
+      }
       if (event.action == TraceAction::kFree) {
-        number(blocks - block_in_slot_[event.slot]);  // How many blocks ago, which is never 0.
+        number(kFreeOfNewest + (blocks - 1 - block_in_slot_[event.slot]));
         continue;
       }
       block_in_slot_[event.slot] = blocks++;
-      number(0);
+      number(kAllocation);
       number(offset_of(detail.address, regions));
       number(event.bytes);
       number(detail.site == kNoSite ? 0 : detail.site + 1);

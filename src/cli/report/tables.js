@@ -19,6 +19,7 @@ function shareCell(text, share) {
 
 function showFigures(place) {
   const figures = [["Peak live", formatBytes(place.peakLive)]];
+  if (place.changes.length > 0) figures.push(["Peak awake", formatBytes(place.awake[place.peakEvent])]);
   if (place.figures.length > 0) figures.push(...place.figures);
   else if (place.peakReserved > 0) figures.push(["Peak reserved", formatBytes(place.peakReserved)]);
   figures.push(["Allocations", formatCount(place.blocks)], ["Events", formatCount(place.events)]);
@@ -46,11 +47,22 @@ function showSizes(place) {
   byId("sizes").replaceChildren(headings("Up to", "Allocations", "Bytes"), ...rows);
 }
 
+function showTags(place, event) {
+  const rows = place.tags.map((tag) => {
+    const { resident, sleeping } = tag.bytesAfter(event);
+    const figures = [resident, sleeping, tag.peakResident, tag.peakSleeping].map(formatBytes);
+    figures.push(formatCount(tag.naps.length));
+    return element("tr", {}, cell(element("bdi", {}, tag.name)), ...figures.map((text) => cell(text)));
+  });
+  byId("tags").replaceChildren(
+    headings("Tag", "Resident", "Sleeping", "Peak resident", "Peak sleeping", "Sleeps"), ...rows);
+}
+
 // The blocks that are live after `event`, by site or else by size, the most bytes first.
-function groupsLiveAt({ view: { place }, groupKeys }, event) {
+function groupsLiveAt({ view: { place }, groupKeys }, event, onlyAwake) {
   const groups = new Map();
   for (let block = 0; block < place.blocks && place.born[block] <= event; block++) {
-    if (place.died[block] <= event) continue;
+    if (place.died[block] <= event || (onlyAwake && tagOf(place, block)?.sleepsAfter(event))) continue;
     const key = groupKeys[block];
     if (!groups.has(key)) groups.set(key, { key, example: block, blocks: 0, bytes: 0 });
     const group = groups.get(key);
@@ -85,16 +97,17 @@ function markSelection({ selection }) {
   }
 }
 
-function showGroups(table, state, event, count = ROWS_AT_FIRST) {
+function showGroups(table, state, event, onlyAwake, count = ROWS_AT_FIRST) {
   const { place } = state.view;
-  const groups = groupsLiveAt(state, event);
+  const groups = groupsLiveAt(state, event, onlyAwake);
+  const totalBytes = (onlyAwake ? place.awake : place.live)[event];
   if (groups.length === 0) return table.replaceChildren(element("tr", {}, cell("Nothing.")));
   table.replaceChildren(headings(place.hasSites ? "Site" : "Block size", "Blocks", "Bytes", "Share"));
-  for (const group of groups.slice(0, count)) table.append(groupRow(state, group, place.live[event]));
+  for (const group of groups.slice(0, count)) table.append(groupRow(state, group, totalBytes));
   if (groups.length > count) {
     const rest = groups.slice(count);
     const sum = (name) => rest.reduce((total, group) => total + group[name], 0);
-    const onclick = () => showGroups(table, state, event, 4 * count);
+    const onclick = () => showGroups(table, state, event, onlyAwake, 4 * count);
     table.append(element("tr", {}, cell(element("button", { onclick }, `${formatCount(rest.length)} more`)),
       cell(formatCount(sum("blocks"))), cell(formatBytes(sum("bytes"))), cell()));
   }

@@ -1,28 +1,67 @@
 // Live and reserved bytes. Each column of pixels shows its highest value, so no spike is lost.
 
+const MARK_PIXELS = 4; // Half the width of the mark of a sleep or a wake.
+
 class Timeline extends Chart {
-  columnPeaks(values) {
-    const { view } = this.state;
-    const { position, place: { events } } = view;
+  // Each of `values` holds from its entry of `positions` on.
+  columnPeaks(values, positions) {
+    const { across } = this.state.view;
     const peaks = new Float64Array(this.plot.width);
-    let event = view.eventAt(view.across.from);
+    let index = countWhile(values.length, (i) => positions[i] <= across.from) - 1;
     for (let column = 0; column < peaks.length; column++) {
-      const end = view.across.at((column + 1) / peaks.length);
-      let peak = values[event];
-      while (event + 1 < events && position[event + 1] < end) {
-        if (values[++event] > peak) peak = values[event];
+      const end = across.at((column + 1) / peaks.length);
+      let peak = index < 0 ? 0 : values[index];
+      while (index + 1 < values.length && positions[index + 1] < end) {
+        if (values[++index] > peak) peak = values[index];
       }
       peaks[column] = peak;
     }
     return peaks;
   }
 
-  outline(values, top) {
+  outline(values, top, height = this.plot.height, positions = this.state.view.position) {
     const path = new Path2D();
-    this.columnPeaks(values).forEach((bytes, column) => {
-      path.lineTo(column + 0.5, (1 - bytes / top) * this.plot.height);
+    this.columnPeaks(values, positions).forEach((bytes, column) => {
+      path.lineTo(column + 0.5, (1 - bytes / top) * height);
     });
     return path;
+  }
+
+  // The outline and what is below it, apart from what is below `floor`.
+  drawArea(outline, height, colour, floor) {
+    const { context, plot } = this;
+    const area = new Path2D();
+    for (const edge of floor ? [outline, floor] : [outline]) {
+      const below = new Path2D(edge);
+      below.lineTo(plot.width, height);
+      below.lineTo(0, height);
+      area.addPath(below);
+    }
+    context.fillStyle = context.strokeStyle = cssColour(colour);
+    context.globalAlpha = 0.18;
+    context.fill(area, "evenodd");
+    context.globalAlpha = 1;
+    context.lineJoin = "bevel";
+    context.stroke(outline);
+  }
+
+  // A triangle that points down for each sleep, and up for each wake.
+  drawMarks(changes) {
+    const { context, plot } = this;
+    const { position } = this.state.view;
+    const marks = new Path2D();
+    const lastColumns = [-1, -1]; // Of a wake and of a sleep, so that a crowd is drawn once.
+    for (const { event, isSleep } of changes) {
+      const x = Math.round(this.xOf(position[event]));
+      if (x < 0 || x > plot.width || x === lastColumns[Number(isSleep)]) continue;
+      lastColumns[Number(isSleep)] = x;
+      const [base, tip] = isSleep ? [2, 9] : [9, 2];
+      marks.moveTo(x, tip);
+      marks.lineTo(x + (isSleep ? -MARK_PIXELS : MARK_PIXELS), base);
+      marks.lineTo(x + (isSleep ? MARK_PIXELS : -MARK_PIXELS), base);
+    }
+    context.fillStyle = cssColour("--asleep");
+    context.fill(marks);
   }
 
   draw() {
@@ -39,16 +78,12 @@ class Timeline extends Chart {
       context.fillRect(0, y, plot.width, 1);
     }
 
-    const live = this.outline(place.live, top);
-    const area = new Path2D(live);
-    area.lineTo(plot.width, plot.height);
-    area.lineTo(0, plot.height);
-    context.fillStyle = context.strokeStyle = cssColour("--live");
-    context.globalAlpha = 0.18;
-    context.fill(area);
-    context.globalAlpha = 1;
-    context.lineJoin = "bevel";
-    context.stroke(live);
+    const awake = this.outline(place.awake, top);
+    if (place.changes.length > 0) {
+      this.drawArea(this.outline(place.live, top), plot.height, "--asleep", awake);
+      this.drawMarks(place.changes);
+    }
+    this.drawArea(awake, plot.height, "--live");
     if (place.peakReserved > 0) {
       context.strokeStyle = cssColour("--reserved");
       context.stroke(this.outline(place.reserved, top));
@@ -62,7 +97,7 @@ class Timeline extends Chart {
     const last = view.eventAt(view.across.at(point.x + 1 / this.plot.width));
     let highest = view.eventAt(view.across.at(point.x));
     for (let event = highest; event <= last; event++) {
-      if (view.place.live[event] > view.place.live[highest]) highest = event;
+      if (view.place.awake[event] > view.place.awake[highest]) highest = event;
     }
     return highest;
   }
@@ -72,7 +107,9 @@ class Timeline extends Chart {
     const { place } = view;
     const event = this.eventUnder(point);
     const reserved = place.peakReserved > 0 ? `, ${formatBytes(place.reserved[event])} reserved` : "";
-    return `${formatBytes(place.live[event])} live${reserved}\n${view.describeEvent(event)}`;
+    const asleep = place.live[event] - place.awake[event];
+    const live = asleep > 0 ? `awake, ${formatBytes(asleep)} asleep` : "live";
+    return `${formatBytes(place.awake[event])} ${live}${reserved}\n${view.describeEvent(event)}`;
   }
 
   click(point) {

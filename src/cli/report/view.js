@@ -1,7 +1,9 @@
-// What the two charts share: the part of the trace in view, their frame, and the gestures.
+// What the charts share: the part of the trace in view, their frame, and the gestures.
 
 const byId = (id) => document.getElementById(id);
 const cssColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+const CHART_MARGIN_PIXELS = 30; // Above and below a plot, together.
 
 // The part [from, to] of the range [least, most].
 class Span {
@@ -44,7 +46,16 @@ class View {
       const last = place.time[place.events - 1];
       this.position[place.events] = last + (last - place.time[0]) / 200;
     }
+    this.tagPositions = new Map();
     this.reset();
+  }
+
+  // Where each of the tag's own events is along the axis.
+  positionsOf(tag) {
+    if (!this.tagPositions.has(tag)) {
+      this.tagPositions.set(tag, Float64Array.from(tag.events, (event) => this.position[event]));
+    }
+    return this.tagPositions.get(tag);
   }
 
   reset() {
@@ -89,7 +100,7 @@ class Chart {
   begin() {
     const { canvas, context } = this;
     const ratio = window.devicePixelRatio;
-    this.plot = { left: 112, top: 8, height: canvas.clientHeight - 30 };
+    this.plot = { left: 112, top: 8, height: canvas.clientHeight - CHART_MARGIN_PIXELS };
     this.plot.width = Math.max(1, canvas.clientWidth - this.plot.left - 8);
     canvas.width = Math.round(canvas.clientWidth * ratio);
     canvas.height = Math.round(canvas.clientHeight * ratio);
@@ -103,8 +114,8 @@ class Chart {
     return ((position - across.from) / across.length) * this.plot.width;
   }
 
-  label(text, x, y, align) {
-    this.context.fillStyle = cssColour("--faint");
+  label(text, x, y, align, colour = "--faint") {
+    this.context.fillStyle = cssColour(colour);
     this.context.textAlign = align;
     this.context.fillText(text, x, y);
   }
