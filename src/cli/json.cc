@@ -113,6 +113,14 @@ void add_figures(const PlaceReplay& replay, const std::optional<Snapshot>& snaps
     json["saved_bytes"] =
         result.failure ? Json() : or_null(pytorch.saved_bytes(result.total.peak_reserved_bytes));
   }
+  if (result.total.peak_spilled_bytes != 0)
+    json["peak_spilled_bytes"] = result.total.peak_spilled_bytes;
+  if (!result.tags.empty()) json["peak_awake_bytes"] = replay.peak_awake_bytes;
+  for (const auto& [name, peak] : result.tags) {
+    json["tags"].push_back({{"tag", name},
+                            {"peak_resident_bytes", peak.resident_bytes},
+                            {"peak_sleeping_bytes", peak.sleeping_bytes}});
+  }
   if (result.failure) return;
   json["cold_driver_calls"] = result.cold.driver_calls;
   json["warm_driver_calls"] = replay.warm(&Stats::driver_calls);
@@ -121,10 +129,11 @@ void add_figures(const PlaceReplay& replay, const std::optional<Snapshot>& snaps
 }
 
 /// With a space after each colon and comma, which scripts that grep the line rely on. The library
-/// offers those only with line breaks, and it escapes any that is inside a string.
+/// offers those only with line breaks, and it escapes any that is inside a string. A tag's name
+/// need not be valid UTF-8.
 std::string on_one_line(const Json& json) {
   std::string line;
-  for (const char letter : json.dump(0)) {
+  for (const char letter : json.dump(0, ' ', false, Json::error_handler_t::replace)) {
     if (letter != '\n') {
       line += letter;
     } else if (line.ends_with(',')) {

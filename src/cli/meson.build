@@ -31,6 +31,8 @@ cli_hot_library = static_library(
     'hunt/compare/text_model.cc',
     'hunt/compare/text_noise.cc',
     'replay/replayer.cc',
+    'replay/tag_peaks.cc',
+    'replay/tag_player.cc',
     'report/page.cc',
     'report/page_data.cc',
   ),

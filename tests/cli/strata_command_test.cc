@@ -177,6 +177,62 @@ TEST(StrataReplay, ALimitOfTheHostIsAnErrorAndNoVerdict) {
   }
 }
 
+// Two tags of 60 and 50 MiB take turns, and the second ends asleep with a block.
+constexpr std::string_view kAlternatingTrace =
+    "Action,Pointer,Size,Stream,Place,Tag,Version\n"
+    "allocate,0xa000,62914560,0,gpu:0,tag:trainer,2\n"
+    "allocate,0xb000,4194304,0x55,gpu:0,,2\n"
+    "sleep,(nil),62914560,0,gpu:0,tag:trainer,2\n"
+    "allocate,0xc000,31457280,0x55,gpu:0,tag:kv%1B%FF,2\n"
+    "allocate,0xd000,20971520,0x55,gpu:0,tag:kv%1B%FF,2\n"
+    "sleep,(nil),0,0,gpu:0,tag:kv%1B%FF,2\n"
+    "free,0xd000,20971520,0x55,gpu:0,tag:kv%1B%FF,2\n"
+    "wake,(nil),62914560,0,gpu:0,tag:trainer,2\n";
+
+TEST(StrataReplay, TagsTakeTurnsOnACardThatCannotHoldBoth) {
+  for (const char* handles : {"--noraw_handles", "--raw_handles"}) {
+    const ProgramResult result =
+        replay_on_sim({"--gpu_memory_limit_mb=64", handles}, kAlternatingTrace);
+    EXPECT_EQ(result.status, 0) << result.err;
+    EXPECT_EQ(row(result.out, "peak live"), "peak live 114.00 MiB");
+    EXPECT_EQ(row(result.out, "peak awake"), "peak awake 64.00 MiB");
+    EXPECT_EQ(row(result.out, "peak reserved"), "peak reserved 64.00 MiB (1.000 x awake)");
+    EXPECT_EQ(row(result.out, "trainer"), "trainer 60.00 MiB resident, 60.00 MiB sleeping");
+    EXPECT_EQ(row(result.out, "kv\\x1b\xFF"), "kv\\x1b\xFF 50.00 MiB resident, 50.00 MiB sleeping");
+    EXPECT_FALSE(has(result.out, "spilled"));
+  }
+}
+
+TEST(StrataReplay, TheMinimumLeavesOutWhatSleeps) {
+  const ProgramResult result = replay_on_sim({"--json", "--find_min_memory"}, kAlternatingTrace);
+  EXPECT_EQ(json_number(result, "min_memory_mb"), 64);
+  EXPECT_EQ(json_number(result, "peak_awake_bytes"), 64 * kMiB);
+  EXPECT_EQ(json_number(result, "peak_device_bytes"), 64 * kMiB);
+  EXPECT_TRUE(has(result.out,
+                  "\"tags\": [{\"tag\": \"kv\\u001b\uFFFD\", \"peak_resident_bytes\": 52428800, "
+                  "\"peak_sleeping_bytes\": 52428800}, {\"tag\": \"trainer\", "));
+}
+
+TEST(StrataReplay, AWakeThatDoesNotFitIsNamed) {
+  const ProgramResult result =
+      replay_on_sim({"--gpu_memory_limit_mb=64"},
+                    std::string(kAlternatingTrace) + "wake,(nil),0,0,gpu:0,tag:kv%1B%FF,2\n");
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(
+      has(result.err, "Its awake blocks peak at 94.00 MiB, and event 9 of 9 failed in the cold"));
+}
+
+TEST(StrataReplay, WhatSpillsIsReportedAndLowersTheMinimum) {
+  const ProgramResult result = replay_on_sim({"--gpu_memory_limit_mb=80", "--spill_to_host_mb=20"});
+  EXPECT_EQ(result.status, 0) << result.err;
+  EXPECT_EQ(row(result.out, "peak reserved"), "peak reserved 80.00 MiB");
+  EXPECT_EQ(row(result.out, "peak spilled"), "peak spilled 10.00 MiB");
+  const ProgramResult least =
+      replay_on_sim({"--json", "--find_min_memory", "--spill_to_host_mb=20"});
+  EXPECT_EQ(json_number(least, "min_memory_mb"), 70);
+  EXPECT_EQ(json_number(least, "peak_spilled_bytes"), 20 * kMiB);
+}
+
 TEST(StrataReplay, SkippedRowsAreReported) {
   const ProgramResult result =
       replay_on_sim({"--json"}, "Action,Pointer,Size,Stream\nfree,0xa000,512,0\n");

@@ -14,6 +14,7 @@
 #include "cli/table.h"
 #include "flags/process_options.h"
 #include "platform/backend.h"
+#include "trace/awake_bytes.h"
 #include "trace/places.h"
 
 namespace strata::detail {
@@ -33,19 +34,41 @@ std::string decimal(double value, int places) {
   return text.data();
 }
 
+/// Whether sleeps lowered what the device had to hold.
+bool gains_from_sleep(const PlaceReplay& replay) {
+  return replay.peak_awake_bytes < replay.peak_live_bytes;
+}
+
+void print_tags(const TagPeaks& tags) {
+  if (tags.empty()) return;
+  Rows rows;
+  for (const auto& [name, peak] : tags) {
+    rows.emplace_back(escape_controls(name), format_bytes(peak.resident_bytes) + " resident, " +
+                                                 format_bytes(peak.sleeping_bytes) + " sleeping");
+  }
+  std::printf("The peaks of each tag:\n%s", format_rows(rows).c_str());
+}
+
 void print_text(const PlaceReplay& replay, bool simulated, bool names_place) {
   const ReplayResult& result = replay.result;
   std::string reserved = format_bytes(result.total.peak_reserved_bytes);
-  if (replay.peak_live_bytes != 0) {
+  const std::uint64_t spilled = result.total.peak_spilled_bytes;
+  // Spilled bytes are live and not reserved, so with them the ratio would not measure waste.
+  if (replay.peak_awake_bytes != 0 && spilled == 0) {
     const double ratio = static_cast<double>(result.total.peak_reserved_bytes) /
-                         static_cast<double>(replay.peak_live_bytes);
-    reserved += " (" + decimal(ratio, 3) + " x live)";
+                         static_cast<double>(replay.peak_awake_bytes);
+    reserved += " (" + decimal(ratio, 3) + (gains_from_sleep(replay) ? " x awake)" : " x live)");
   }
-  const Rows rows{
+  Rows rows{
       {"events", std::to_string(replay.events)},
       {"streams", std::to_string(replay.streams)},
       {"peak live", format_bytes(replay.peak_live_bytes)},
-      {"peak reserved", reserved},
+  };
+  if (gains_from_sleep(replay))
+    rows.emplace_back("peak awake", format_bytes(replay.peak_awake_bytes));
+  rows.emplace_back("peak reserved", reserved);
+  if (spilled != 0) rows.emplace_back("peak spilled", format_bytes(spilled));
+  const Rows costs{
       {"peak seen by the driver", format_bytes(result.peak_device_bytes)},
       {"time per pair, warm", decimal(result.ns_per_pair, 1) + " ns" +
                                   (simulated ? " (with the simulator's costs, not a GPU's)" : "")},
@@ -53,8 +76,10 @@ void print_text(const PlaceReplay& replay, bool simulated, bool names_place) {
       {"driver calls, warm", std::to_string(replay.warm(&Stats::driver_calls))},
       {"fences, warm", std::to_string(replay.warm(&Stats::fences))},
   };
+  rows.insert(rows.end(), costs.begin(), costs.end());
   std::printf("Replayed %son %s:\n%s", names_place ? (replay.place + " ").c_str() : "",
               simulated ? "the simulated device" : "GPU 0", format_rows(rows).c_str());
+  print_tags(result.tags);
   if (replay.searched) {
     std::printf("The smallest limit that fits: --gpu_memory_limit_mb=%s\n",
                 std::to_string(result.limit_mb).c_str());
@@ -146,6 +171,7 @@ PlaceReplay replay_one_place(const Trace& trace, const std::shared_ptr<Driver>& 
           trace.events.size(),
           trace.streams.size(),
           trace.peak_live_bytes,
+          peak_awake_bytes(trace),
           search,
           search ? replayer.find_min_memory(options) : replayer.replay(options)};
 }
@@ -179,9 +205,10 @@ int run_replay(const Arguments& arguments) {
   }
   for (const PlaceReplay& replay : replays) {
     if (replay.result.failure) {
-      std::fprintf(stderr, "strata: the trace does not fit. Its live blocks%s peak at %s, and %s\n",
+      std::fprintf(stderr, "strata: the trace does not fit. Its %s blocks%s peak at %s, and %s\n",
+                   gains_from_sleep(replay) ? "awake" : "live",
                    replays.size() > 1 ? (" in " + replay.place).c_str() : "",
-                   format_bytes(replay.peak_live_bytes).c_str(), replay.result.failure->c_str());
+                   format_bytes(replay.peak_awake_bytes).c_str(), replay.result.failure->c_str());
     } else if (!arguments.is_on("json")) {
       print_text(replay, options.backend == Backend::kSim, trace.version != 0);
     }

@@ -5,8 +5,10 @@
 #include <span>
 #include <utility>
 
+#include "cli/replay/tag_player.h"
 #include "facade/access.h"
 #include "strata/allocator.h"
+#include "trace/awake_bytes.h"
 #include "trace/places.h"
 
 namespace strata::detail {
@@ -83,9 +85,10 @@ class Player {
     for (StreamHandle handle : handles) streams_.emplace_back(handle, allocator, more...);
   }
 
-  /// Plays the trace and frees what it leaves. OutOfMemory gains the event's number.
+  /// Plays the trace and frees what it leaves. `observe` follows each allocation, sleep and wake.
+  /// OutOfMemory gains the event's number.
   template <typename Observer>
-  void play(const char* pass, Observer after_allocation) {
+  void play(const char* pass, TagPlayer& tags, Observer observe) {
     for (const TraceEvent& event : trace_.events) {
       if (event.action == TraceAction::kFree) {
         streams_[event.stream].deallocate(blocks_[event.slot]);
@@ -96,17 +99,23 @@ class Player {
         continue;
       }
       try {
-        blocks_[event.slot] = streams_[event.stream].allocate(event.bytes);
+        if (event.action == TraceAction::kAllocate) [[likely]] {
+          tags.before_allocation(event);
+          blocks_[event.slot] = streams_[event.stream].allocate(event.bytes);
+        } else {
+          tags.sleep_or_wake(event);
+        }
       } catch (const OutOfMemory& error) {
         throw OutOfMemory("event " + std::to_string(&event - trace_.events.data() + 1) + " of " +
                           std::to_string(trace_.events.size()) + " failed in the " + pass +
                           " replay:\n" + error.what());
       }
-      after_allocation(event.bytes);
+      observe(event);
     }
     for (const TraceEvent& event : trace_.leftovers) {
       streams_[event.stream].deallocate(blocks_[event.slot]);
     }
+    tags.wake_all();
   }
 
  private:
@@ -118,15 +127,21 @@ class Player {
 
 template <typename StreamType>
 void play_cold_and_warm(const Trace& trace, Player<StreamType> player, Allocator& allocator,
-                        DeviceWatcher& watcher, ReplayResult& result) {
+                        TagPlayer& tags, DeviceWatcher& watcher, ReplayResult& result) {
   const Place place = replay_place(trace.places.front());
-  player.play("cold", [&](std::uint64_t bytes) { watcher.after_allocation(allocator, bytes); });
+  player.play("cold", tags, [&](const TraceEvent& event) {
+    if (event.action == TraceAction::kAllocate) watcher.after_allocation(allocator, event.bytes);
+    if (event.action == TraceAction::kWake) watcher.sample();
+    if (event.tag != kNoTraceTag) raise_tag_peaks(allocator, result.tags);
+  });
+  tags.restart_timing();
   watcher.sample();
   result.cold = allocator.stats(place);
 
   const auto start = std::chrono::steady_clock::now();
-  player.play("warm", [](std::uint64_t /*bytes*/) {});
-  const std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - start;
+  player.play("warm", tags, [](const TraceEvent& /*event*/) {});
+  const std::chrono::duration<double, std::nano> elapsed =
+      std::chrono::steady_clock::now() - start - tags.time_in_sleeps_and_wakes();
 
   // The streams are still registered, so these figures hold nothing but the two replays.
   watcher.sample();
@@ -172,8 +187,10 @@ ReplayResult Replayer::replay(const Options& options) const {
   DeviceWatcher watcher(*driver_);
   const auto allocator = Access::make_allocator(options, driver_);
   const Place place = replay_place(trace_.places.front());
+  // Copies would take the host's memory for a simulated card of any size, and change no figure.
+  TagPlayer tags(trace_, *allocator, options.backend != Backend::kSim);
   const auto play = [&](auto player) {
-    play_cold_and_warm(trace_, std::move(player), *allocator, watcher, result);
+    play_cold_and_warm(trace_, std::move(player), *allocator, tags, watcher, result);
   };
   try {
     if (trace_.version == 0 && !raw_handles_) {
@@ -200,8 +217,11 @@ ReplayResult Replayer::find_min_memory(Options options) const {
     return replay(options);
   };
 
-  // The answer is usually just above the live bytes, so climb from there in doubling steps.
-  std::uint64_t too_small = trace_.peak_live_bytes == 0 ? 0 : (trace_.peak_live_bytes - 1) / kMiB;
+  // The answer is usually just above the bytes that must be on the device, so climb from there in
+  // doubling steps.
+  const std::uint64_t awake_bytes = peak_awake_bytes(trace_);
+  std::uint64_t too_small = awake_bytes == 0 ? 0 : (awake_bytes - 1) / kMiB;
+  too_small -= std::min<std::uint64_t>(too_small, options.spill_to_host_mb);
   ReplayResult best;
   for (std::uint64_t step = 1;; step *= 2) {
     best = replay_under(std::min(too_small + step, ceiling));

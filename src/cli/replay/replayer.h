@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/replay/tag_peaks.h"
 #include "platform/driver.h"
 #include "strata/options.h"
 #include "trace/trace.h"
@@ -21,7 +22,8 @@ struct ReplayResult {
   Stats total;                 ///< After both, or at the failure.
   /// The most that the device's free memory was seen to fall, whoever took it.
   std::uint64_t peak_device_bytes = 0;
-  double ns_per_pair = 0;  ///< In the warm replay.
+  double ns_per_pair = 0;  ///< In the warm replay, without its sleeps and wakes.
+  TagPeaks tags;           ///< In the cold replay.
 
   [[nodiscard]] std::optional<std::uint64_t> peak_reserved_if_it_fits() const {
     return failure ? std::nullopt : std::optional(total.peak_reserved_bytes);
@@ -34,7 +36,8 @@ struct PlaceReplay {
   std::uint64_t events = 0;
   std::uint64_t streams = 0;
   std::uint64_t peak_live_bytes = 0;
-  bool searched = false;  ///< The result is that of find_min_memory().
+  std::uint64_t peak_awake_bytes = 0;  ///< Without the blocks of sleeping tags.
+  bool searched = false;               ///< The result is that of find_min_memory().
   ReplayResult result;
 
   [[nodiscard]] std::uint64_t warm(std::uint64_t Stats::*counter) const {
@@ -51,12 +54,13 @@ class Replayer {
   Replayer& operator=(const Replayer&) = delete;
   ~Replayer();
 
-  /// Replays the trace cold and then warm, freeing the blocks that it leaves after each.
+  /// Replays the trace cold and then warm, and after each frees the blocks that it leaves and
+  /// wakes its tags.
   [[nodiscard]] ReplayResult replay(const Options& options) const;
 
   /// The replay under the smallest gpu_memory_limit_mb found to complete. One MiB less has failed,
-  /// or is below the live bytes. It is a failure if the options' own limit, or the whole device, is
-  /// too small.
+  /// or is below the awake bytes that cannot spill. It is a failure if the options' own limit, or
+  /// the whole device, is too small.
   [[nodiscard]] ReplayResult find_min_memory(Options options) const;
 
  private:
