@@ -50,10 +50,10 @@ void TraceBuilder::add_allocation(const Row& row) {
     refuse(format_address(pointer) + " is allocated again, but its allocation on line " +
            std::to_string(block.line) + " was never freed; rows may be missing or out of order");
   }
+  const std::uint32_t tag = tag_for_allocation(row);  // It may append an event.
   if (free_slots_.empty()) free_slots_.push_back(trace_.slot_count++);
   block = {Block::State::kLive, static_cast<std::uint32_t>(trace_.events.size()), row.line};
-  append({bytes, TraceAction::kAllocate, row.place, free_slots_.back(), stream_index(row),
-          tag_for_allocation(row)},
+  append({bytes, TraceAction::kAllocate, row.place, free_slots_.back(), stream_index(row), tag},
          row, row.detail.site);
   free_slots_.pop_back();
   ++trace_.allocations;
@@ -79,6 +79,7 @@ void TraceBuilder::add_free(const Row& row) {
     const TraceEvent event = append_for(block, TraceAction::kFree, row);
     free_slots_.push_back(event.slot);
     live_bytes_ -= event.bytes;
+    if (event.tag != kNoTraceTag) --state_of_tag(event).live_blocks;
   }
   block = {Block::State::kFreed, 0, row.line};
 }
@@ -151,13 +152,24 @@ std::uint32_t TraceBuilder::tag_for_allocation(const Row& row) {
     check_room(trace_.tags.size(), std::min<std::uint64_t>(limits_.tags, kNoTraceTag), "tags");
     trace_.tags.push_back(row.tag);
   }
-  const TagState& state = tag_states_[{entry->second, row.place}];
+  TagState& state = tag_states_[{entry->second, row.place}];
   if (state.asleep_since_line != 0) {
-    refuse("the tag " + quote(row.tag) + " allocates, but its sleep on line " +
-           std::to_string(state.asleep_since_line) +
-           " had no wake; rows may be missing or out of order");
+    if (state.live_blocks != 0) {
+      refuse("the tag " + quote(row.tag) + " allocates, but its sleep on line " +
+             std::to_string(state.asleep_since_line) +
+             " had no wake; rows may be missing or out of order");
+    }
+    // A wake that finds nothing to bring back, as after a device reset, may have no row.
+    Row wake = row;
+    wake.bytes = 0;
+    add_sleep_or_wake(TraceAction::kWake, wake);
   }
+  ++state.live_blocks;
   return entry->second;
+}
+
+TraceBuilder::TagState& TraceBuilder::state_of_tag(const TraceEvent& event) {
+  return tag_states_.at({std::uint32_t{event.tag}, static_cast<std::uint8_t>(event.place)});
 }
 
 std::uint32_t TraceBuilder::stream_index(const Row& row) {
@@ -187,8 +199,7 @@ void TraceBuilder::append(TraceEvent event, const Row& row, std::uint32_t site) 
   if (!keeps_details_) return;
   trace_.details.emplace_back(row.detail).site = site;
   if (event.tag == kNoTraceTag) return;
-  TraceTagBytes& bytes =
-      tag_states_.at({std::uint32_t{event.tag}, static_cast<std::uint8_t>(event.place)}).bytes;
+  TraceTagBytes& bytes = state_of_tag(event).bytes;
   bytes = {row.resident_bytes.value_or(bytes.resident),
            row.sleeping_bytes.value_or(bytes.sleeping)};
   trace_.tag_bytes.push_back(bytes);

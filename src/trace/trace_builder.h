@@ -60,11 +60,13 @@ class TraceBuilder {
   /// A tag in a place where it has allocated.
   struct TagState {
     std::uint64_t asleep_since_line = 0;  ///< 0 while it is awake.
+    std::uint64_t live_blocks = 0;
     TraceTagBytes bytes;
   };
 
   Block& block_at(std::uint64_t pointer);
   std::uint32_t tag_for_allocation(const Row& row);
+  TagState& state_of_tag(const TraceEvent& event);
   std::uint32_t stream_index(const Row& row);
   std::uint32_t add_stream(std::uint64_t handle);
   void append(TraceEvent event, const Row& row, std::uint32_t site);

@@ -213,6 +213,19 @@ TEST(StrataReplay, TheMinimumLeavesOutWhatSleeps) {
                   "\"peak_sleeping_bytes\": 52428800}, {\"tag\": \"trainer\", "));
 }
 
+TEST(StrataReplay, ARecordingOfTagsReplaysUnderItsOwnLimit) {
+  const TempFile recording;
+  const std::string limit = "--gpu_memory_limit_mb=64";
+  ASSERT_EQ(replay_on_sim({limit, "--trace_file=" + recording.path()}, kAlternatingTrace).status,
+            0);
+  const ProgramResult result = replay_on_sim({limit, "--json"}, read_file(recording.path()));
+  EXPECT_EQ(result.status, 0) << result.err;
+  // Two passes, each with three more frees and one more wake at its end.
+  EXPECT_EQ(json_number(result, "events"), 2 * (8 + 3 + 1));
+  EXPECT_EQ(json_number(result, "peak_awake_bytes"), 64 * kMiB);
+  EXPECT_EQ(json_number(result, "peak_sleeping_bytes"), 50 * kMiB);
+}
+
 TEST(StrataReplay, AWakeThatDoesNotFitIsNamed) {
   const ProgramResult result =
       replay_on_sim({"--gpu_memory_limit_mb=64"},

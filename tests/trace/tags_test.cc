@@ -57,6 +57,15 @@ TEST(TraceTags, AWakeCanMakeThePeakAndARepeatChangesNothing) {
   EXPECT_EQ(peak_awake_bytes(trace_from(log + wake + wake)), 1730U);
 }
 
+TEST(TraceTags, OnlyASleepingTagWithNoBlocksMayAllocateWithoutAWake) {
+  const std::string log = kTwoTags + allocation_in_tag(0xd00, "tag:kv%20cache");
+  EXPECT_EQ(spell(trace_from(log + "free,0xd00,1,0,gpu:0,,,,2\n").events),
+            kTwoTagsEvents + std::string(" wake0#1 +1@2/1#1 -1@2/1#1"));
+  EXPECT_TRUE(has(trace_error(log + "sleep,(nil),0,0,gpu:0,tag:kv%20cache,0,0,2\n" +
+                              allocation_in_tag(0xe00, "tag:kv%20cache")),
+                  "line 11: the tag 'kv cache' allocates, but its sleep on line 10 had no wake"));
+}
+
 TEST(TraceTags, EachPlaceHasItsOwnTagsAndSleeps) {
   const std::string log = kTwoTags +
                           "sleep,(nil),0,0,gpu:1,tag:weights,0,0,2\n"
@@ -124,8 +133,6 @@ TEST(TraceTags, BadRowsNameTheLineAndTheValue) {
            {"allocate,0xd00,1,0,gpu:0,tag:a%00,0,0", "the tag 'tag:a%00' has a NUL"},
            {"allocate,0xd00,1,0,gpu:0,tag:a,-1,0", "the resident '-1' is not"},
            {"allocate,0xd00,1,0,gpu:0,tag:a,0,1.7E+10", "the sleeping '1.7E+10' was rounded"},
-           {"allocate,0xd00,1,0,gpu:0,tag:kv%20cache,0,0",
-            "the tag 'kv cache' allocates, but its sleep on line 6 had no wake"},
            {"free,0xa00,1,0,gpu:0,tag:a,0,0",
             "0xa00 has the tag 'a', which its allocation on line 2 does not"},
            {"free,0xb00,1,0,gpu:0,tag:a,0,0",
