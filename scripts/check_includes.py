@@ -35,7 +35,15 @@ PARTS = {
         ["stacks"],
         ["resources", "tags"],
     ],
-    "facade": [["routing"], ["settings"], ["debug_path"], ["facade"], ["sharing"], ["sleep"], ["api"]],
+    "facade": [
+        ["routing"],
+        ["settings"],
+        ["debug_path"],
+        ["facade"],
+        ["sharing"],
+        ["sleep"],
+        ["api"],
+    ],
     "collective": [
         ["operation", "reduction"],
         ["connection"],

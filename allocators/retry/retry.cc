@@ -194,7 +194,9 @@ void* Retry::recover(const Request& request) {
     if (void* pointer = persist([&] { return ladder.climb(); }, persistence)) return pointer;
     if (void* pointer = ladder.outlast_stalls()) return pointer;
   }
-  if (void* pointer = spill_ != nullptr ? ladder.spill_to(*spill_) : nullptr) return pointer;
+  if (spill_ != nullptr && this_thread().spill_bans == 0) {
+    if (void* pointer = ladder.spill_to(*spill_)) return pointer;
+  }
   fail_with_report(*pool_, ladder.place_pools(), request,
                    spill_ != nullptr ? &spill_->host_pages() : nullptr);
 }

@@ -42,6 +42,8 @@ class PageSupply {
   }
   virtual Status map(Range range, PagesHandle pages) { return driver().map_pages(range, pages); }
   virtual Status unmap(Range range) { return driver().unmap_pages(range); }
+  /// For host pages that are mapped behind this supply's own.
+  virtual Status unmap_spilled(Range range) { return driver().unmap_pages(range); }
   virtual Status grant(Range range, int device) { return driver().grant_access(range, device); }
 
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return context_; }

@@ -91,6 +91,11 @@ Status SleepablePages::unmap(Range range) {
   return Status::kSuccess;
 }
 
+Status SleepablePages::unmap_spilled(Range range) {
+  const std::lock_guard lock(mutex_);
+  return PageSupply::unmap_spilled(range);
+}
+
 Status SleepablePages::grant(Range range, int device) {
   const std::lock_guard lock(mutex_);
   const auto last = mappings_.lower_bound(range.end());

@@ -25,7 +25,11 @@ class SleepablePages final : public PageSupply {
   void release(PageHandle named) noexcept override;
   Status map(Range range, PagesHandle name) override;
   Status unmap(Range range) override;
+  Status unmap_spilled(Range range) override;
   Status grant(Range range, int device) override;
+
+  /// Until it is released, nothing is unmapped.
+  [[nodiscard]] std::unique_lock<std::mutex> hold_mappings() { return std::unique_lock(mutex_); }
 
   /// Each mapped byte outside `free`, once, at the address where its page was first mapped.
   std::vector<Range> ranges_outside(std::vector<Range> free);

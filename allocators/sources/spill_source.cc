@@ -70,7 +70,7 @@ bool SpillSource::map_host_pages(Segment& segment) {
 
 void SpillSource::undo(Segment& segment) noexcept {
   device_.tear_down(segment.on_device, {});
-  if (!segment.on_host.empty()) supply_.driver().unmap_pages(segment.on_host);
+  if (!segment.on_host.empty()) supply_.unmap_spilled(segment.on_host);
   host_.give_back(segment.host_handles);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 
 #include "base/tag_name.h"
 
@@ -39,11 +40,15 @@ class Tag {
   [[nodiscard]] bool is_awake() const { return is_awake_; }
   void set_awake(bool is_awake) { is_awake_ = is_awake; }
   [[nodiscard]] bool has_visits() const { return visits_ > 0; }
+  /// How often its blocks have been given blank pages. What was written before that is gone.
+  [[nodiscard]] std::uint32_t blankings() const { return blankings_; }
+  void count_blanking() { ++blankings_; }
 
  private:
   const TagName name_;
   std::atomic<bool> is_awake_{true};
   std::atomic<int> visits_{0};
+  std::atomic<std::uint32_t> blankings_{0};
 };
 
 }  // namespace strata::detail

@@ -1,5 +1,7 @@
 #include "allocators/tags/tag_heap.h"
 
+#include "base/log.h"
+
 namespace strata::detail {
 
 TagHeap::TagHeap(Tag& tag, const StackParts& parts, Account& pinned, HostPageCache* spill_pages)
@@ -14,6 +16,18 @@ TagHeap::TagHeap(Tag& tag, const StackParts& parts, Account& pinned, HostPageCac
   StackParts own = parts;
   own.spill = spill_.get();
   stack_ = make_tag_stack(own, pages_);
+}
+
+void TagHeap::open_to_possible_peers() {
+  if (is_open_to_peers_) return;
+  for (const int peer : possible_peers(pages_->driver(), pages_->context()->device())) {
+    try {
+      stream_safe_of(*stack_).share_with(peer);
+    } catch (const Error& error) {
+      log(LogLevel::kVerbose, error.what());  // The program may never use that device.
+    }
+  }
+  is_open_to_peers_ = true;
 }
 
 void TagHeap::trim() const {

@@ -28,6 +28,10 @@ class TagHeap {
     return spill_ != nullptr ? spill_->holder_of(address) : nullptr;
   }
 
+  /// For blocks that stand in for segments, which a program can open to a peer behind Strata's
+  /// back.
+  void open_to_possible_peers();
+
   /// Gives up the idle pages, be they asleep or not.
   void trim() const;
   /// The device memory whose bytes a sleep has to keep.
@@ -40,6 +44,7 @@ class TagHeap {
   const std::shared_ptr<SleepablePages> pages_;
   const std::unique_ptr<Spill> spill_;
   std::unique_ptr<Stack> stack_;
+  std::atomic<bool> is_open_to_peers_{false};
 };
 
 }  // namespace strata::detail

@@ -3,13 +3,17 @@
 import contextlib
 import ctypes
 import dataclasses
+import inspect
 import itertools
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from ._library import Error, c_string, check, library
 
 _UNSUPPORTED_IN_CAPTURE = 900  # cudaErrorStreamCaptureUnsupported
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,19 +46,54 @@ def _refuse_in_cupy_capture(action: str) -> None:
         )
 
 
-@contextlib.contextmanager
-def tag(name: str | None) -> Iterator[None]:
+class _OpenScopes(threading.local):
+    """This thread's open scopes from the oldest, each with the tag to go back to."""
+
+    def __init__(self) -> None:
+        self.open: list[tuple[_Scope, bytes | None]] = []
+
+
+_scopes = _OpenScopes()
+
+
+class _Scope(contextlib.ContextDecorator):
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+
+    def __call__(self, function: _Function) -> _Function:
+        kinds = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+        if any(is_kind(function) for is_kind in kinds):
+            raise TypeError(
+                f"The body of {function!r} runs after its call has returned, so it would not be "
+                "tagged. Use `with tag(...)` inside it"
+            )
+        return super().__call__(function)
+
+    def __enter__(self) -> None:
+        outer = ctypes.c_char_p()
+        check(library().strata_set_tag(_c_name(self._name), ctypes.byref(outer)))
+        _scopes.open.append((self, outer.value))
+
+    def __exit__(self, *exception: object) -> None:
+        scopes = _scopes.open
+        own = [index for index, (scope, _) in enumerate(scopes) if scope is self]
+        if not own:
+            raise RuntimeError(f"The scope of the tag {self._name!r} began on another thread")
+        index = own[-1]
+        _, outer = scopes.pop(index)
+        if index == len(scopes):
+            check(library().strata_set_tag(outer, None))
+        else:  # Coroutines that share a thread end their scopes in any order.
+            scopes[index] = scopes[index][0], outer
+
+
+def tag(name: str | None) -> _Scope:
     """Tags the GPU memory that this thread allocates in the `with` block or decorated function.
 
     The innermost tag counts, and None means no tag. PyTorch's `backward()` allocates on threads of
     its own, unless it runs under `torch.autograd.set_multithreading_enabled(False)`.
     """
-    outer = ctypes.c_char_p()
-    check(library().strata_set_tag(_c_name(name), ctypes.byref(outer)))
-    try:
-        yield
-    finally:
-        check(library().strata_set_tag(outer, None))
+    return _Scope(name)
 
 
 def sleep(tag: str | None = None, *, keep: bool = True) -> None:

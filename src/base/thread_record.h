@@ -18,7 +18,8 @@ struct alignas(kCacheLine) ThreadRecord {
   std::size_t index = 0;                      ///< Dense, from 0.
   ThreadRecord* next_unused = nullptr;
   TagName tag = nullptr;  ///< Of the GPU memory that the thread allocates.
-  int tag_moves = 0;  ///< While it is not 0, the thread's driver calls are a sleep's or a wake's.
+  int tag_moves = 0;   ///< While it is not 0, the thread's driver calls are a sleep's or a wake's.
+  int spill_bans = 0;  ///< While it is not 0, the thread has other memory to try before the host's.
 };
 
 // The initial-exec model makes this one load even inside a shared library.

@@ -83,6 +83,7 @@ void Inspector::paint_as_new(const TrackedBlock& block, StreamHandle stream) con
 
 void Inspector::admit(TrackedBlock block, StreamHandle stream) {
   trace_.open();
+  if (block.tag != nullptr) block.tag_blankings = block.tag->blankings();
   if (watch_ != nullptr && block.place.kind != Place::Kind::kCpu) {
     block.holds_parts ? watch_->forget(block.whole) : watch_->admit(block);
   }
@@ -106,6 +107,7 @@ void Inspector::renew_blocks_of(const TagHeap& heap,
   const std::lock_guard lock(mutex_);
   blocks_.for_each_live([&](TrackedBlock& block) {
     if (block.tag_heap != &heap || !block.exists()) return;
+    block.tag_blankings = block.tag->blankings();
     if (block.holds_parts) {
       admit_part(block, nullptr);
     } else {

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "allocators/tags/tag_heap.h"
 #include "base/text.h"
 #include "flags/environment.h"
 #include "flags/option_values.h"
@@ -139,6 +140,8 @@ std::vector<Interval> PoisonTrail::look_at(const std::vector<Address>& blocks, c
     const auto found = blocks_.find(start);
     if (found == blocks_.end()) continue;
     PoisonedBlock& block = found->second;
+    const Tag::Visit visit(block.block().tag);
+    if (!visit) continue;
     const bool exists = block.block().exists();
     if (exists) effort_ += std::max(block.narrow(), kLeastEffort);
     const Range left = block.extent();
@@ -180,8 +183,22 @@ void PoisonTrail::heal(const std::shared_ptr<Context>& context) {
     fail(Status::kCaptureUnsupported, "A graph capture has begun, so the poison stays");
   }
   published_.clear();
+  heal_awake_blocks();
+}
+
+void PoisonTrail::note_wake() {
+  const std::lock_guard lock(mutex_);
+  if (has_healed_) heal_awake_blocks();
+}
+
+void PoisonTrail::heal_awake_blocks() {
   for (auto& [start, block] : std::exchange(blocks_, {})) {
-    if (block.block().exists()) block.heal();
+    if (!block.block().exists()) continue;
+    if (const Tag::Visit visit(block.block().tag); visit) {
+      block.heal();
+    } else {
+      blocks_.emplace(start, std::move(block));
+    }
   }
 }
 

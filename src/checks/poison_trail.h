@@ -41,6 +41,8 @@ class PoisonTrail {
   void note_write(Range range);
   /// These words have been copied to the device, perhaps as a table of pointers or a tensor map.
   void note_upload(std::span<const Address> words);
+  /// Heals the blocks that slept through the healing.
+  void note_wake();
 
   /// If not, there is no need for the calls below.
   bool follows_any();
@@ -51,6 +53,7 @@ class PoisonTrail {
 
  private:
   void forget(Address block);
+  void heal_awake_blocks();
   std::vector<Address> overlapping(Range range);
   std::vector<Address> within(const Reach& reach);
   /// Releases the lock meanwhile. False if an open capture rules it out.

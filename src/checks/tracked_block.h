@@ -33,6 +33,7 @@ struct TrackedBlock {
   std::shared_ptr<Context> context{};  ///< Null for CPU memory.
   Tag* tag = nullptr;
   const TagHeap* tag_heap = nullptr;  ///< It lasts as long as `pool`.
+  std::uint32_t tag_blankings = 0;    ///< The tag's count when the block was painted.
   Site* allocated_at = nullptr;
   const Site* freed_at = nullptr;
   /// Counts allocations and frees together. It is set at the block's latest one.

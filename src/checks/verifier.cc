@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/backoff.h"
+#include "checks/block_visit.h"
 #include "checks/patterns.h"
 
 namespace strata::detail {
@@ -66,7 +67,7 @@ bool Verifier::take(TrackedBlock block, const Caller& caller) {
   if (!plan_.watches_bytes() || block.in_graph || caller.captures()) return false;
   {
     // A sleep empties the quarantine once the visits are over.
-    const Tag::Visit visit(block.tag);
+    const BlockVisit visit(block);
     if (!visit) return false;
     const Wait wait =
         caller.stream != nullptr ? queue_behind_free(block, caller) : caller.earlier_work;
@@ -103,7 +104,7 @@ void Verifier::advance(std::uint64_t finished) {
 
 void Verifier::on_reached(TrackedBlock block) {
   if (!block.exists()) return;
-  const Tag::Visit visit(block.tag);
+  const BlockVisit visit(block);
   if (!visit) return release(block);
   // Holding a larger block would push all the others out.
   const bool fits = block.footprint() <= plan_.quarantine_bytes;
@@ -138,7 +139,7 @@ void Verifier::catch_up() {
 }
 
 void Verifier::check_red_zones(const TrackedBlock& block) {
-  const Tag::Visit visit(block.tag);
+  const BlockVisit visit(block);
   if (!visit || !reads_red_zones(block)) return;
   attempt([&] {
     if (is_intact(block, {block.front_zone(), block.back_zone()}, block.patterns.red_zone)) return;
@@ -152,7 +153,7 @@ void Verifier::check_red_zones(const TrackedBlock& block) {
 }
 
 void Verifier::check_poison(const TrackedBlock& block, bool may_sample) {
-  const Tag::Visit visit(block.tag);
+  const BlockVisit visit(block);
   if (!visit || !block.poisoned || !reads_back(block) || !block.exists()) return;
   attempt([&] {
     if (may_sample && !sample_.reads_in_full(block) &&
@@ -168,7 +169,7 @@ void Verifier::check_poison(const TrackedBlock& block, bool may_sample) {
 void Verifier::check_held_blocks() {
   for (TrackedBlock& block : quarantine_.take_held_above(0)) {
     check_poison(block, false);
-    const Tag::Visit visit(block.tag);
+    const BlockVisit visit(block);
     visit ? quarantine_.hold(std::move(block)) : release(block);
   }
 }

@@ -162,6 +162,8 @@ TrackedBlock DebugPath::block_outside_pools(const BlockInfo& info, StreamRef str
   router_.route_stream(route, info.place, stream);
   block.context = route.stacks->shared_context();
   block.in_graph = route.caller.captures();
+  block.tag_heap = route.stacks->tag_heap_at(range.address);  // Of a private pool's part.
+  if (block.tag_heap != nullptr) block.tag = &block.tag_heap->tag();
   return block;
 }
 
@@ -182,6 +184,7 @@ void DebugPath::refill(const TagHeap& heap) {
     return inspector_->renew_blocks_of(
         heap, [&](const TrackedBlock& block) { fill(*now, block, block.allocated_at, nullptr); });
   }
+  const auto held = heap.pages().hold_mappings();  // Another thread may free a block meanwhile.
   for (const Range range : heap.live_blocks()) {
     const TrackedBlock block{
         .range = range, .place = heap.account().place(), .context = heap.pages().context()};

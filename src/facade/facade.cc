@@ -51,7 +51,8 @@ void* Facade::allocate_validated(Place place, std::size_t bytes, StreamRef strea
     if (TagName tag = this_thread().tag; tag != nullptr && !attributes.unpooled) {
       Route route;
       router_.route_stream(route, place, stream, missed);
-      return allocate_from(router_.route_tag(route, tag), bytes, route, stream, attributes);
+      Stack& stack = router_.route_tag(route, tag, stream.handle() != nullptr);
+      return allocate_from(stack, bytes, route, stream, attributes);
     }
   }
   return allocate_for_intercept(place, bytes, stream, attributes, missed);
@@ -74,7 +75,8 @@ void* Facade::allocate_growable(Place place, std::size_t bytes, const void* afte
   Route route;
   router_.route_stream(route, place, {});
   TagName tag = this_thread().tag;
-  Stack& stack = tag != nullptr ? router_.route_tag(route, tag) : route.stacks->stream_ordered();
+  Stack& stack =
+      tag != nullptr ? router_.route_tag(route, tag, true) : route.stacks->stream_ordered();
   const Request request{bytes, kMinAlignment, route.caller, Way::kGrowable, address_of(after)};
   if (settings_.allow_fast_paths()) return stack.allocate(request);
   return debug_.allocate_growable(stack, request, route,

@@ -21,7 +21,8 @@ class Arena {
   struct Kind {
     Address stream = 0;
     bool small = false;
-    Address tag = 0;                                ///< The address of its name.
+    Address tag = 0;  ///< The address of its name.
+    bool spilled = false;
     auto operator<=>(const Kind&) const = default;  // NOLINT(*-use-nullptr)
   };
 
@@ -44,7 +45,7 @@ class Arena {
     const auto gap = by_size_.lower_bound({kind, bytes});
     return gap != by_size_.end() && gap->kind == kind;
   }
-  /// False unless the whole range is free, and of that kind. It may be of any tag.
+  /// False unless the whole range is free, and of that kind. It may be tagged or spilled.
   bool take_at(Range range, Kind kind);
   void give_back(Range range);
 

@@ -49,9 +49,14 @@ void collect_finished(PrivatePool& pool) {
   });
 }
 
-Range take_free(PrivatePool& pool, std::size_t bytes, const Home& home) {
+Arena::Kind spilled(Arena::Kind kind) {
+  kind.spilled = true;
+  return kind;
+}
+
+Range take_free(PrivatePool& pool, std::size_t bytes, Arena::Kind kind) {
   collect_finished(pool);
-  return pool.arena.take(bytes, kind_of(pool, bytes, home), pool.has(PoolTrait::kWholeSegments));
+  return pool.arena.take(bytes, kind, pool.has(PoolTrait::kWholeSegments));
 }
 
 /// Whether a stream's fence, which is sure to complete, still keeps some of `range` from reuse.
@@ -112,6 +117,7 @@ int PrivatePools::users(Place place, PoolName name) {
 void PrivatePools::set_trait(Place place, PoolName name, PoolTrait trait, bool has) {
   const std::lock_guard lock(mutex_);
   named(place, name).traits[static_cast<std::size_t>(trait)] = has;
+  if (trait == PoolTrait::kLends && has) has_had_lender_ = true;
 }
 
 bool PrivatePools::has_trait(Place place, PoolName name, PoolTrait trait) {
@@ -161,7 +167,24 @@ Range PrivatePools::take(PrivatePool& pool, std::size_t bytes, const Home& home)
   }
   const Arena::Kind kind = kind_of(pool, bytes, home);
   std::unique_lock lock(mutex_);
-  Range taken = take_free(pool, bytes, home);
+  Range taken = take_free(pool, bytes, kind);
+  // Spilled memory is used again only if the device has nothing, and then before more is spilled.
+  if (taken.empty() && pool.arena.has_gap(bytes, spilled(kind))) {
+    try {
+      const ScopedCount ban(this_thread().spill_bans);
+      return take_new(pool, bytes, home, lock);
+    } catch (const OutOfMemory&) {
+      if (!lock.owns_lock()) lock.lock();
+      taken = take_free(pool, bytes, spilled(kind));
+    }
+  }
+  return taken.empty() ? take_new(pool, bytes, home, lock) : taken;
+}
+
+Range PrivatePools::take_new(PrivatePool& pool, std::size_t bytes, const Home& home,
+                             std::unique_lock<std::mutex>& lock) {
+  const Arena::Kind kind = kind_of(pool, bytes, home);
+  Range taken;
   // Another thread may take the tail that a growth was meant to extend.
   while (taken.empty()) {
     const Want want{bytes, pool.arena.tail(kind), !pool.has(PoolTrait::kWholeSegments),
@@ -169,10 +192,13 @@ Range PrivatePools::take(PrivatePool& pool, std::size_t bytes, const Home& home)
     const ScopedCount growing(pool.growths);
     lock.unlock();
     const NewSegment fresh = new_segment(pool, want, home);
+    const bool has_spilled =
+        pool.source == nullptr && !home.is_pinned() && home.stacks->is_spilled(fresh.range.address);
     lock.lock();
     const Arena::Segment added = pool.arena.add_segment(
-        fresh.range.address, {fresh.range.bytes, kind, fresh.grows, next_serial_++});
-    taken = take_free(pool, bytes, home);
+        fresh.range.address, {fresh.range.bytes, has_spilled ? spilled(kind) : kind,
+                              fresh.grows && !has_spilled, next_serial_++});
+    taken = take_free(pool, bytes, added.kind);
     lock.unlock();
     try {
       framework_.pool_has_grown(describe(pool, fresh.range.address, added));
@@ -243,7 +269,8 @@ PoolBlock PrivatePools::borrow(std::size_t bytes, const Home& home) {
   const std::lock_guard lock(mutex_);
   for (auto& [key, pool] : pools_) {
     if (pool.place != home.place || !pool.has(PoolTrait::kLends)) continue;
-    if (const Range taken = take_free(pool, bytes, home); !taken.empty()) return {&pool, taken};
+    const Range taken = take_free(pool, bytes, kind_of(pool, bytes, home));
+    if (!taken.empty()) return {&pool, taken};
   }
   return {};
 }

@@ -57,6 +57,7 @@ class PrivatePools {
 
   /// Grows the pool if need be.
   Range take(PrivatePool& pool, std::size_t bytes, const Home& home);
+  [[nodiscard]] bool may_lend() const { return has_had_lender_.load(std::memory_order_relaxed); }
   /// From what a lending pool has free.
   PoolBlock borrow(std::size_t bytes, const Home& home);
   /// From whichever pool has that range free, once its recorded uses have finished.
@@ -94,6 +95,8 @@ class PrivatePools {
   }
   PrivatePool& named(Place place, PoolName name);
   PrivatePool& named_or_new(Place place, PoolName name);
+  Range take_new(PrivatePool& pool, std::size_t bytes, const Home& home,
+                 std::unique_lock<std::mutex>& lock);
   NewSegment new_segment(const PrivatePool& pool, const Want& want, const Home& home);
   Address from_source(SegmentSource& source, std::size_t bytes, const Home& home);
   void release_segment(SegmentSource* source, const TensorSegment& segment);
@@ -104,6 +107,7 @@ class PrivatePools {
   std::map<Key, PrivatePool> pools_;
   std::vector<Diversion> diversions_;
   std::atomic<bool> diverting_{false};
+  std::atomic<bool> has_had_lender_{false};
   int next_serial_ = 0;
 };
 

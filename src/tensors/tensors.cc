@@ -1,6 +1,8 @@
 // A tensor's life, from its allocation to its release.
 #include "tensors/tensors.h"
 
+#include "base/scoped_count.h"
+
 #include <algorithm>
 
 namespace strata::detail {
@@ -42,10 +44,14 @@ void* Tensors::allocate_on(Home& home, std::size_t bytes) {
   const std::size_t before = home.account.reserved();
   std::optional<TagScope> untagged;
   if (this_thread().tag != nullptr && framework_.is_allocating_own_state(bytes)) untagged.emplace();
+  // A loan is device memory, so it comes before a spill.
+  const bool defers_spill = pools_.may_lend() && !home.is_pinned() && home.stacks->may_spill();
   try {
+    std::optional<ScopedCount<int>> ban;
+    if (defers_spill) ban.emplace(this_thread().spill_bans);
     obtain(tensor);
   } catch (const OutOfMemory& shortage) {
-    recover(tensor, shortage);
+    recover(tensor, shortage, defers_spill);
   }
   void* pointer = tensor.pointer;
   admit(std::move(tensor));
@@ -74,7 +80,7 @@ void Tensors::obtain(Tensor& tensor) {
 }
 
 // The layers below have done all that they can, so this looks for memory that they cannot see.
-void Tensors::recover(Tensor& tensor, const OutOfMemory& shortage) {
+void Tensors::recover(Tensor& tensor, const OutOfMemory& shortage, bool has_yet_to_spill) {
   const Home& home = *tensor.home;
   const auto count = [&](void (Books::*counter)()) {
     const BiasedLock::Guard guard(lock_);
@@ -86,7 +92,7 @@ void Tensors::recover(Tensor& tensor, const OutOfMemory& shortage) {
     if (lent.pool != nullptr) return put_in_pool(tensor, lent);
   }
   try {
-    if (!free_spare_memory(home.place)) throw shortage;
+    if (!free_spare_memory(home.place) && !has_yet_to_spill) throw shortage;
     count(&Books::count_recovery);
     obtain(tensor);
   } catch (const OutOfMemory&) {

@@ -90,7 +90,7 @@ class Tensors final : public TensorHeap, private Tenant {
 
   void* allocate_on(Home& home, std::size_t bytes);
   void obtain(Tensor& tensor);
-  void recover(Tensor& tensor, const OutOfMemory& shortage);
+  void recover(Tensor& tensor, const OutOfMemory& shortage, bool has_yet_to_spill);
   void put_in_pool(Tensor& tensor, PoolBlock block);
   void obtain_pinned(Tensor& tensor);
   void admit(Tensor&& tensor);

@@ -154,7 +154,7 @@ TEST_F(SegmentHeapTest, TheCheckFindsBlocksThatDoNotTileAndTotalsThatDoNotAddUp)
   EXPECT_TRUE(has(complaint_if_set(*heap, taken, BlockState::kSetAside), "taken_bytes_ =="));
 
   account.refund(kUnit);
-  EXPECT_TRUE(has(complaint(*heap), "account_.reserved()"));
+  EXPECT_TRUE(has(complaint(*heap), "account_.reserved_or_away()"));
   EXPECT_TRUE(account.charge(kUnit));
 }
 

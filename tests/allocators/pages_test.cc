@@ -201,7 +201,7 @@ TEST_F(PageSpaceTest, TheCheckFindsPagesThatDoNotMatchTheBlocksOrTheAccount) {
   EXPECT_TRUE(has(complaint_if_set(*heap, hole, BlockState::kDeferred), "holes_.size()"));
 
   account.refund(kPage);
-  EXPECT_TRUE(has(complaint(*heap), "account().reserved()"));
+  EXPECT_TRUE(has(complaint(*heap), "account().reserved_or_away()"));
   EXPECT_TRUE(account.charge(kPage));
 
   hole->address += kPage;

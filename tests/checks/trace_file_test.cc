@@ -81,7 +81,7 @@ TEST(TraceVersion1, CutAtAnyByteKeepsItsWholeRows) {
 
 TEST(TraceVersion1, BadRowsNameTheirLine) {
   for (const auto& [row, problem] : std::initializer_list<std::pair<const char*, const char*>>{
-           {"allocate,0x500,1,0,gpu:0,0,,,2", "reads traces of version 1, not '2'"},
+           {"allocate,0x500,1,0,gpu:0,0,,,3", "not '3'"},
            {"allocate,0x500,1,0,disk,0,,,1", "the place 'disk'"},
            {"allocate,0x500,1,0,cpu,0,0x1,elf:oops,1", "the stack 'elf:oops' is damaged"},
            {"allocate,0x500,1,0,cpu", "cut off"},

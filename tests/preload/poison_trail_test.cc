@@ -66,6 +66,23 @@ void print_byte(Address address) {
   });
 }
 
+TEST(PoisonTrail, ASleepingBlockIsNotReadAndIsHealedAtItsWake) {
+  const auto body = [] {
+    const Address awake = device_block(kBytes);
+    const TagScope scope("cache");
+    const Address sleeper = address_of(Allocator::global().allocate(Place::gpu(0), kBytes));
+    Allocator::global().sleep();
+    run_kernel("passes", sleeper);
+    run_kernel("reads", awake);
+    Allocator::global().wake();
+    print_byte(sleeper);
+  };
+  const HuntRun listing = hunt_run(body);
+  EXPECT_EQ(listing.launches, "1 reads 0-3999; 2 print 0-3999; ");
+  EXPECT_EQ(listing.printed, "<ff>");
+  EXPECT_EQ(hunt_run(body, {heal_before(1)}).printed, "<11>");
+}
+
 TEST(PoisonTrail, ALaunchIsListedWhileItPointsIntoABlockWithPoison) {
   const std::vector<std::function<Address()>> kinds{
       [] { return device_block(kBytes); }, [] { return ordered_block(kBytes, nullptr); },

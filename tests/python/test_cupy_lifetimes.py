@@ -255,7 +255,8 @@ class Unmodified(unittest.TestCase):
     def test_cupy_keeps_its_pool_unless_a_flag_needs_each_array(self) -> None:
         code = "print('installed:', cuda.alloc is not None)"
         self.assertIn("installed: False", run_unmodified(code))
-        self.assertIn("installed: True", run_unmodified(code, "--check"))
+        for flag in ("--check", "--spill_to_host_mb=64"):
+            self.assertIn("installed: True", run_unmodified(code, flag))
         self.assertIn("installed: False", run_unmodified(code, "--check", STRATA_CUPY_ARRAYS="0"))
 
     def test_each_array_is_filled_exportable_and_capped(self) -> None:

@@ -66,6 +66,32 @@ class Tagging(unittest.TestCase):
         """)
         self.assertEqual(lines, ["3 True True"])
 
+    def test_scopes_that_end_out_of_order_leave_no_tag_behind(self) -> None:
+        lines = printed_by("""
+            def task(name):
+                with tag(name):
+                    yield
+            first, second = task("first"), task("second")
+            next(first), next(second), next(first, None)
+            on_device(2)
+            next(second, None)
+            on_device(4)
+            print(in_mib("live_bytes"))
+        """)
+        self.assertEqual(lines, ["{'second': 2}"])
+
+    def test_a_function_whose_body_runs_later_cannot_be_decorated(self) -> None:
+        async def coroutine() -> None:
+            pass
+
+        def generator() -> object:
+            yield
+
+        for function in (coroutine, generator):
+            self.assertRaisesRegex(
+                TypeError, "would not be tagged", strata_alloc.tag("x"), function
+            )
+
     def test_other_threads_and_pinned_memory_are_not_tagged(self) -> None:
         lines = printed_by("""
             with tag("mine"):

@@ -47,9 +47,9 @@ class Installed(unittest.TestCase):
         self.assertEqual(places[:1], [str(line)])
         self.assertLessEqual(len(places), 2)  # The other is its caller.
 
-    def test_pytorchs_figures_count_spilled_tensors(self) -> None:
+    def test_spilled_tensors_are_allocated_but_in_no_segment_of_a_snapshot(self) -> None:
         self.assertEqual(self.seen["memory_stats"]["allocated_bytes.all.current"], 448 * MIB)
-        self.assertEqual(sum(self.seen["snapshot"]), 448 * MIB)
+        self.assertEqual(sum(self.seen["snapshot"]), 192 * MIB)
 
     def test_nothing_is_spilled_once_there_is_room_again(self) -> None:
         self.assertEqual(self.spilled("with room again"), (2, 0))

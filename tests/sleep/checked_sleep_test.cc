@@ -31,6 +31,34 @@ TEST_P(CheckedSleep, ACorrectProgramHasNoFindings) {
   }
 }
 
+TEST_P(CheckedSleep, FreesMayRaceWithADropAndItsWake) {
+  options.alloc_fill_value = 255;
+  options.free_idle_chunk = true;
+  options.gpu_memory_limit_mb = 16;
+  options.spill_to_host_mb = 64;
+  for (const bool checks : {true, false}) {
+    options.check = checks;
+    start_over();
+    for (int round = 0; round < 15; ++round) {
+      std::vector<void*> blocks;
+      for (const TagScope scope("cache"); blocks.size() < 12;) blocks.push_back(allocate(2 * kMiB));
+      std::atomic<bool> is_over{false};
+      run_on_threads(2, [&](int index) {
+        rig().use_device(0);
+        while (index == 0 && !is_over) {
+          allocator().sleep("cache", SleepBytes::kDrop);
+          allocator().wake();
+        }
+        if (index == 0) return;
+        for (void* block : blocks) deallocate(block);
+        is_over = true;
+      });
+      EXPECT_TRUE(!checks || allocator().check() == 0);
+    }
+    EXPECT_MENTIONS(take_reports(), "has spilled");
+  }
+}
+
 TEST_P(CheckedSleep, AnOverflowIsFoundBeforeItsRedZoneIsDropped) {
   Lane& lane = new_lane();
   void* block = written_in("cache", 100, lane).pointer;

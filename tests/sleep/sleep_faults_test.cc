@@ -52,7 +52,7 @@ class SleepFaults : public SleepTest {
         ASSERT_FALSE(HasFailure());
         if (calls().failures_injected() == before) break;
       }
-      EXPECT_GT(refusals, 3);
+      EXPECT_GT(refusals, status == Status::kUnknown ? 3 : 0);  // A shortage gets another try.
     }
   }
 
@@ -85,14 +85,38 @@ TEST_P(SleepFaults, ADropThatFailsHasDroppedNothing) {
 
 TEST_P(SleepFaults, EachDriverCallOfAWakeMayFail) {
   options.gpu_memory_limit_mb = 64;
-  fail_each_call([&] { allocator().sleep(); }, [&] { allocator().wake(); },
+  std::size_t leaked = 0;
+  const auto set_up = [&] {
+    leaked = sim().pinned_bytes_in_use();
+    allocator().sleep();
+  };
+  fail_each_call(
+      set_up, [&] { allocator().wake(); },
+      [&](bool threw) {
+        if (threw) {
+          EXPECT_EQ(sim().device_bytes_in_use(0) + stats().reserved_bytes, 0U);
+          allocator().wake();
+        }
+        expect_awake_and_whole();
+        // A call that fails after the wake itself can only leak the copy.
+        EXPECT_TRUE(!threw || sim().pinned_bytes_in_use() == leaked);
+        EXPECT_EQ(stats(Place::pinned()).reserved_bytes, 0U);
+      });
+}
+
+TEST_P(SleepFaults, EachDriverCallOfAWakeThatFillsMayFail) {
+  options.gpu_memory_limit_mb = 64;
+  options.alloc_fill_value = 0xAB;
+  fail_each_call([&] { allocator().sleep(std::nullopt, SleepBytes::kDrop); },
+                 [&] { allocator().wake(); },
                  [&](bool threw) {
                    if (threw) {
                      EXPECT_EQ(sim().device_bytes_in_use(0) + stats().reserved_bytes, 0U);
                      allocator().wake();
                    }
-                   expect_awake_and_whole();
-                   EXPECT_EQ(sim().pinned_bytes_in_use(), 0U);
+                   for (const Written& block : blocks) {
+                     EXPECT_EQ(static_cast<std::uint8_t*>(block.pointer)[block.bytes - 1], 0xAB);
+                   }
                  });
 }
 
@@ -131,6 +155,17 @@ TEST_P(Shortage, OfHostMemoryLeavesEveryTagAwake) {
   allocator().set_limit(Place::pinned(), 10 * kMiB);
   allocator().sleep();
   EXPECT_EQ(stats().reserved_bytes, 0U);
+}
+
+TEST_P(Shortage, OfHostMemoryIsFoundBeforehandThoughACopyWasKept) {
+  Lane& lane = new_lane();
+  const Written first = written_in("weights", 6 * kMiB, lane);
+  allocator().sleep();
+  allocator().wake(std::nullopt, HostCopy::kKeep);
+  written_in("weights", 6 * kMiB, lane);
+  allocator().set_limit(Place::pinned(), 10 * kMiB);
+  EXPECT_MENTIONS(error_of([&] { allocator().sleep(); }), "The limit of 10.00 MiB leaves");
+  EXPECT_TRUE(is_intact(first));
 }
 
 TEST_P(Shortage, OfDeviceMemoryLeavesEveryTagAsleep) {

@@ -227,13 +227,27 @@ TEST_P(SimulatedSleep, ATagSpansDevicesAndKeepsItsPeers) {
   sim_config.device_count = 3;
   const TagScope scope("weights");
   allocator().enable_peer_access(0, 1);
-  const Range block = range_of(allocate(3 * kMiB), 3 * kMiB);
+  const Range block = range_of(allocate(3 * kMiB, new_lane()), 3 * kMiB);
+  EXPECT_FALSE(sim().can_reach(2, block));
   std::ignore = allocator().allocate(Place::gpu(1), kMiB);
   allocator().sleep();
   EXPECT_EQ(sim().device_bytes_in_use(0) + sim().device_bytes_in_use(1), 0U);
   allocator().enable_peer_access(0, 2);
   allocator().wake();
   for (const int device : {0, 1, 2}) EXPECT_TRUE(sim().can_reach(device, block)) << device;
+}
+
+TEST_P(SimulatedSleep, ABlockThatWouldHaveBeenASegmentIsOpenToPeers) {
+  sim_config.device_count = 2;
+  const TagScope scope("weights");
+  for (const bool has_stream : {false, true}) {
+    options.use_virtual_memory = !has_stream;
+    start_over();
+    const Range block = range_of(has_stream ? allocate(kMiB, new_lane()) : allocate(kMiB), kMiB);
+    allocator().sleep();
+    allocator().wake();
+    EXPECT_TRUE(sim().can_reach(1, block)) << has_stream;
+  }
 }
 
 TEST_P(SimulatedSleep, AResetEndsASleepingTagsBlocks) {

@@ -62,5 +62,33 @@ TEST_P(TaggedTensors, TheFrameworksSpareTensorsGoBeforeAnythingSpills) {
   EXPECT_EQ(stats().spills, 0U);
 }
 
+TEST_P(TaggedTensors, APoolLendsBeforeAnythingSpills) {
+  options.gpu_memory_limit_mb = 64;
+  options.spill_to_host_mb = 64;
+  divert_all();
+  void* lent = heap().allocate(60 * kMiB, kDefaultStream);
+  free_on(kDefaultStream, lent);
+  heap().end_diverting(kGpu, kPool);
+  heap().set_trait(kGpu, kPool, PoolTrait::kLends, true);
+  EXPECT_EQ(heap().allocate(40 * kMiB, kDefaultStream), lent);
+  EXPECT_EQ(stats().spills, 0U);
+  heap().allocate(40 * kMiB, kDefaultStream);
+  EXPECT_EQ(stats().spilled_bytes, 36 * kMiB);
+}
+
+TEST_P(TaggedTensors, APoolUsesItsSpilledMemoryAgainOnlyWhileTheDeviceIsFull) {
+  options.gpu_memory_limit_mb = 64;
+  options.spill_to_host_mb = 64;
+  void* ballast = heap().allocate(64 * kMiB, kDefaultStream);
+  divert_all();
+  void* spilled = heap().allocate(20 * kMiB, kDefaultStream);
+  free_on(kDefaultStream, spilled);
+  EXPECT_EQ(heap().allocate(20 * kMiB, kDefaultStream), spilled);
+  free_on(kDefaultStream, spilled);
+  free_on(kDefaultStream, ballast);
+  EXPECT_NE(heap().allocate(20 * kMiB, kDefaultStream), spilled);
+  EXPECT_EQ(stats().spills, 1U);
+}
+
 }  // namespace
 }  // namespace strata::test

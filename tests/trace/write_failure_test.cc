@@ -41,7 +41,7 @@ TEST(TraceWriting, ARowThatFitsOnlyInPartIsTakenBack) {
     limit.rlim_cur = 10'001;
     ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
     EXPECT_EQ(trace_pairs(file.path(), [] {}), the_one_warning(file.path(), "File too large"));
-    EXPECT_TRUE(read_file(file.path()).ends_with(",1\n"));
+    EXPECT_TRUE(read_file(file.path()).ends_with(",2\n"));
     EXPECT_GT(read_trace(file.path()).allocations, 10U);
   });
 }

@@ -86,8 +86,12 @@ ChildEnvironment injected_environment(const std::vector<std::string>& settings,
   variables["ASAN_OPTIONS"].insert(0, "verify_asan_link_order=0:");
 
   ChildEnvironment child;
-  if (uses_debug_flags(childs_options(settings))) {
+  const Options options = childs_options(settings);
+  // CuPy's pool would spill while it held idle device memory, and would then cache the host's.
+  if (uses_debug_flags(options) || options.spill_to_host_mb != 0) {
     variables.emplace(kCupyArraysVariable, "1");
+  }
+  if (uses_debug_flags(options)) {
     for (std::size_t row = 0; row < kFrameworks.size(); ++row) {
       if (variables.emplace(kFrameworks[row].variable, kFrameworks[row].value).second) {
         child.pools_off |= framework_bit(row);

@@ -84,6 +84,12 @@ TagHeap* ContextStacks::tag_heap_at(Address address) const {
   return found != nullptr ? found->get() : nullptr;
 }
 
+bool ContextStacks::is_spilled(Address address) const {
+  const TagHeap* heap = tag_heap_at(address);
+  const Spill* spill = heap != nullptr ? heap->spill() : spill_.get();
+  return spill != nullptr && spill->holder_of(address) != nullptr;
+}
+
 void ContextStacks::for_each_pool(bool with_sleeping,
                                   const std::function<void(Pool&)>& visit) const {
   stacks_.for_each_pool(visit);

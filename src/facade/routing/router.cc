@@ -94,10 +94,13 @@ void Router::route_stream(Route& route, Place place, StreamRef stream, Missed mi
   }
 }
 
-Stack& Router::route_tag(Route& route, TagName name) {
+Stack& Router::route_tag(Route& route, TagName name, bool has_stream) {
   Tag& tag = tags_.find_or_add(name);
   if (!route.visit.emplace(&tag)) refuse_sleeping_tag(name);
   route.tag_heap = &route.stacks->heap_of(tag);
+  if (!has_stream || !route.stacks->stream_ordered().pool().grows_in_place()) {
+    route.tag_heap->open_to_possible_peers();
+  }
   return route.tag_heap->stack();
 }
 

@@ -52,7 +52,7 @@ class Router {
   /// For a GPU or pinned place.
   void route_stream(Route& route, Place place, StreamRef stream, Missed missed = nullptr);
   /// After route_stream(), for GPU memory. Throws Error if the tag is asleep.
-  Stack& route_tag(Route& route, TagName name);
+  Stack& route_tag(Route& route, TagName name, bool has_stream);
   /// For a free or a recorded use of `holder`'s memory. It may wait for the device.
   void route_use(Route& route, const Holder& holder, StreamRef stream, Missed missed = nullptr);
 

@@ -1,4 +1,5 @@
 #include <chrono>
+#include <numeric>
 
 #include "base/backoff.h"
 #include "base/host_memory.h"
@@ -76,35 +77,44 @@ class Sleep {
   void copy_and_unmap() {
     const Move::Heaps& heaps = move_.heaps();
     std::vector<std::vector<Range>> kept;
-    std::size_t needed = 0;
-    std::size_t held = 0;
+    std::vector<std::size_t> sizes;
     for (const auto& heap : heaps) {
       if (Inspector* inspector = facade_.debug().inspector()) {
         inspector->release_quarantine(heap->account().place(), Waiting::kForDevice);
       }
       heap->trim();
       kept.push_back(keeps_ ? heap->ranges_in_use() : std::vector<Range>());
-      std::size_t own = 0;
-      for (const Range range : kept.back()) own += range.bytes;
-      needed += own;
-      held += std::min(own, heap->pages().host_bytes());
+      sizes.push_back(0);
+      for (const Range range : kept.back()) sizes.back() += range.bytes;
     }
     try {
-      make_room_on_host(needed - held);
+      make_room_on_host(sizes);
       for (std::size_t index = 0; index < heaps.size(); ++index) {
         heaps[index]->pages().begin_sleep(kept[index]);
       }
     } catch (const OutOfMemory& error) {
+      const std::size_t needed = std::reduce(sizes.begin(), sizes.end());
       throw OutOfMemory("The copy needs " + format_bytes(needed) + " (" + std::to_string(needed) +
                         " bytes) of pinned host memory. " + error.what());
     }
   }
 
+  /// What copies of these sizes need beyond those that their heaps have kept.
+  [[nodiscard]] std::size_t bytes_to_pin(const std::vector<std::size_t>& sizes) const {
+    std::size_t total = 0;
+    for (std::size_t index = 0; index < sizes.size(); ++index) {
+      total += sizes[index] - std::min(sizes[index], move_.heaps()[index]->pages().host_bytes());
+    }
+    return total;
+  }
+
   // The kernel would sooner kill a process than refuse it memory, so this looks first.
-  void make_room_on_host(std::size_t bytes) {
+  void make_room_on_host(const std::vector<std::size_t>& sizes) {
     const Account& pinned = facade_.router().account(Place::pinned());
+    std::size_t bytes = bytes_to_pin(sizes);
     if (bytes == 0 || bytes <= std::min(pinned.room(), available_host_bytes())) return;
     facade_.trim(std::nullopt);
+    bytes = bytes_to_pin(sizes);  // The trim releases kept copies too.
     if (bytes > pinned.room()) {
       throw OutOfMemory("The limit of " + format_bytes(pinned.limit()) + " leaves " +
                         format_bytes(pinned.room()) +

@@ -1,5 +1,6 @@
 #include <map>
 
+#include "checks/inspector.h"
 #include "facade/sleep/move.h"
 
 namespace strata::detail {
@@ -47,6 +48,10 @@ class Wake {
     for (const auto& heap : move_.heaps()) heap->pages().finish_wake();
     move_.trace();
     for (Tag* tag : move_.tags()) tag->set_awake(true);
+    Inspector* inspector = facade_.debug().inspector();
+    if (PoisonTrail* trail = inspector != nullptr ? inspector->poison_trail() : nullptr) {
+      trail->note_wake();
+    }
   }
 
  private:
@@ -63,7 +68,10 @@ class Wake {
 
   bool try_to_map() {
     try {
-      for (const auto& heap : move_.heaps()) heap->pages().begin_wake();
+      for (const auto& heap : move_.heaps()) {
+        if (heap->pages().has_dropped_bytes()) heap->tag().count_blanking();
+        heap->pages().begin_wake();
+      }
       for (const auto& heap : move_.heaps()) {
         if (heap->pages().has_dropped_bytes()) facade_.debug().refill(*heap);
       }
