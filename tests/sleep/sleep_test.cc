@@ -108,7 +108,7 @@ TEST_P(OneSleep, ACopyOfManyPiecesIsKeptOnRequestAndShrinksWithItsBlocks) {
   sim_config.device_bytes = 80 * kGiB;
   Lane& lane = new_lane();
   std::vector<Written> blocks;
-  for (int count = 0; count < 3; ++count) blocks.push_back(written_in("big", 256 * kMiB, lane));
+  while (blocks.size() < 3) blocks.push_back(written_in("big", 256 * kMiB, lane));
   blocks.push_back(written_in("big", 40 * kMiB, lane));
   allocator().sleep();
   allocator().wake("big", HostCopy::kKeep);
