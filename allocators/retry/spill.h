@@ -31,6 +31,10 @@ class Spill {
     if (shared_.pool->holds(address)) return shared_.pool.get();
     return whole_.pool->holds(address) ? whole_.pool.get() : nullptr;
   }
+  /// How much of a range that starts in one of its live blocks is on the host.
+  [[nodiscard]] std::size_t host_bytes_in(Range range) const {
+    return (shared_.pool->holds(range.address) ? shared_ : whole_).source->host_bytes_in(range);
+  }
 
  private:
   struct Part {

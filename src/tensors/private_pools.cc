@@ -192,8 +192,8 @@ Range PrivatePools::take_new(PrivatePool& pool, std::size_t bytes, const Home& h
     const ScopedCount growing(pool.growths);
     lock.unlock();
     const NewSegment fresh = new_segment(pool, want, home);
-    const bool has_spilled =
-        pool.source == nullptr && !home.is_pinned() && home.stacks->is_spilled(fresh.range.address);
+    const bool has_spilled = pool.source == nullptr && !home.is_pinned() &&
+                             home.stacks->spill_at(fresh.range.address) != nullptr;
     lock.lock();
     const Arena::Segment added = pool.arena.add_segment(
         fresh.range.address, {fresh.range.bytes, has_spilled ? spilled(kind) : kind,

@@ -234,6 +234,16 @@ class Spilling(unittest.TestCase):
         lines = printed_by(code, STRATA_GPU_MEMORY_LIMIT_MB="64", STRATA_SPILL_TO_HOST_MB="64")
         self.assertEqual(lines[-2:], ["1 16 64", "0 16"])
 
+    def test_only_the_spilled_part_of_a_block_cannot_be_exported(self) -> None:
+        code = """
+            block, handle = on_device(12), ctypes.create_string_buffer(256)
+            for size in map(ctypes.c_size_t, (8 * MIB, 8 * MIB + 1)):
+                print(error_of(lambda: check(library().strata_export(block, size, handle))))
+        """
+        lines = printed_by(code, STRATA_GPU_MEMORY_LIMIT_MB="8", STRATA_SPILL_TO_HOST_MB="8")
+        self.assertEqual(["Cannot export" in line for line in lines[-2:]], [False, True])
+        self.assertIn("it has spilled to the host", lines[-1])
+
     def test_stats_can_be_made_without_the_figures_of_spill_and_sleep(self) -> None:
         stats = strata_alloc.Stats(1, 2, 3, 4, 5, 6, 7, 8, 9)
         self.assertEqual((stats.fences, stats.spilled_bytes, stats.sleeping_bytes), (9, 0, 0))

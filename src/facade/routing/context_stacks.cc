@@ -84,10 +84,10 @@ TagHeap* ContextStacks::tag_heap_at(Address address) const {
   return found != nullptr ? found->get() : nullptr;
 }
 
-bool ContextStacks::is_spilled(Address address) const {
+const Spill* ContextStacks::spill_at(Address address) const {
   const TagHeap* heap = tag_heap_at(address);
   const Spill* spill = heap != nullptr ? heap->spill() : spill_.get();
-  return spill != nullptr && spill->holder_of(address) != nullptr;
+  return spill != nullptr && spill->holder_of(address) != nullptr ? spill : nullptr;
 }
 
 void ContextStacks::for_each_pool(bool with_sleeping,

@@ -35,7 +35,8 @@ class ContextStacks {
   /// Null unless the address is a tag's.
   [[nodiscard]] TagHeap* tag_heap_at(Address address) const;
   [[nodiscard]] bool may_spill() const { return spill_ != nullptr; }
-  [[nodiscard]] bool is_spilled(Address address) const;
+  /// Null unless the address is in a block from a spill.
+  [[nodiscard]] const Spill* spill_at(Address address) const;
 
   /// Those of sleeping tags only if `with_sleeping`.
   void for_each_pool(bool with_sleeping, const std::function<void(Pool&)>& visit) const;

@@ -69,8 +69,12 @@ PageServer::Reply respond(const Ticket& ticket, const Part& part) {
   fail(Status::kInvalidHandle, "It has freed the memory since it exported it, or put it to sleep");
 }
 
-IpcHandle export_pages(Driver& driver, Range range, bool in_live_blocks) {
-  const Parts parts = ExportedPages::instance().add(driver, range);
+IpcHandle export_pages(ContextStacks& stacks, Range range, bool in_live_blocks) {
+  if (const Spill* spill = stacks.spill_at(range.address);
+      spill != nullptr && spill->host_bytes_in(range) > 0) {
+    refuse(range.address, "it has spilled to the host. Copy it to the device once there is room");
+  }
+  const Parts parts = ExportedPages::instance().add(stacks.context().driver(), range);
   if (parts.empty()) refuse(range.address, "the driver does not say which pages are under it");
   return to_handle({PageServer::start(respond), range, fingerprint_of(parts), in_live_blocks});
 }
@@ -133,14 +137,14 @@ Handle export_range(Range range) {
   const DriverScope scope(holder.stacks->context());
   Driver& driver = holder.stacks->context().driver();
   if (!is_in_pages(driver, range.address)) return export_allocation(driver, range);
-  return {export_pages(driver, range, true)};
+  return {export_pages(*holder.stacks, range, true)};
 }
 
 IpcHandle export_mapped_range(Range range) {
   const auto stacks = facade().router().holder_of(range.address).stacks;
   if (stacks == nullptr) refuse(range.address, "it is not Strata's device memory");
   const DriverScope scope(stacks->context());
-  return export_pages(stacks->context().driver(), range, false);
+  return export_pages(*stacks, range, false);
 }
 
 std::vector<Range> ranges_open_elsewhere() { return PageServer::open_ranges(); }
