@@ -156,7 +156,9 @@ void fail_with_report(const Pool& pool, const Pools& place_pools, const Request&
   };
   line("live", format_bytes(now.live));
   if (now.sleeping > 0) line("asleep", format_bytes(now.sleeping));
-  if (spill != nullptr) line("spilled", describe_spill(*spill, now));
+  if (spill != nullptr || now.spilled > 0) {
+    line("spilled", spill != nullptr ? describe_spill(*spill, now) : format_bytes(now.spilled));
+  }
   line("reserved", format_bytes(now.reserved));
   line("largest free block", format_bytes(usage.largest_free));
   line("waiting on streams", format_bytes(usage.waiting_on_streams));

@@ -81,7 +81,8 @@ std::uint64_t increment(const Pick& pick) noexcept {
 
 HeapFigures figures_of(Account& account) {
   const Stats stats = account.stats();
-  return {stats.allocations, stats.cache_hits, stats.peak_live_bytes, stats.peak_reserved_bytes};
+  return {stats.allocations,         stats.cache_hits, stats.peak_live_bytes,
+          stats.peak_reserved_bytes, stats.spills,     stats.peak_spilled_bytes};
 }
 
 /// Makes no driver call, because CUDA may have shut down, and takes no heap's lock.

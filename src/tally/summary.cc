@@ -57,7 +57,12 @@ std::string heap_line(const char* name, const HeapFigures& heap) {
             std::to_string(per_mille / 10) + "." + std::to_string(per_mille % 10) +
             "%, peak live " + format_bytes(heap.peak_live_bytes) + ", ";
   }
-  return text + "peak reserved " + format_bytes(heap.peak_reserved_bytes) + "\n";
+  text += "peak reserved " + format_bytes(heap.peak_reserved_bytes);
+  if (heap.spills != 0) {
+    text += ", " + std::to_string(heap.spills) + " spilled, peak on the host " +
+            format_bytes(heap.peak_spilled_bytes);
+  }
+  return text + "\n";
 }
 
 /// A heap does not know which kind of call made it grow, so each kind is charged with every miss.

@@ -29,6 +29,8 @@ void HeapFigures::add(const HeapFigures& other) {
   cache_hits += other.cache_hits;
   peak_live_bytes += other.peak_live_bytes;
   peak_reserved_bytes += other.peak_reserved_bytes;
+  spills += other.spills;
+  peak_spilled_bytes += other.peak_spilled_bytes;
 }
 
 void Tally::add(const Tally& other) {

@@ -27,6 +27,8 @@ struct HeapFigures {
   std::uint64_t cache_hits = 0;
   std::uint64_t peak_live_bytes = 0;
   std::uint64_t peak_reserved_bytes = 0;
+  std::uint64_t spills = 0;
+  std::uint64_t peak_spilled_bytes = 0;
 
   [[nodiscard]] bool used() const { return allocations != 0 || peak_reserved_bytes != 0; }
   void add(const HeapFigures& other);
@@ -61,7 +63,7 @@ struct Tally {
 
 /// A process keeps this in a mapped file in the run's folder, where it outlives a crash or _exit.
 struct TallySheet {
-  static constexpr const char* kFilePrefix = "tally-3-";  // With the version of this layout.
+  static constexpr const char* kFilePrefix = "tally-4-";  // With the version of this layout.
   static constexpr std::size_t kOwnRows = 256;
 
   /// Processors fetch cache lines in pairs.

@@ -30,6 +30,14 @@ TEST(Stats, SayWhoServedEachKindOfCall) {
   EXPECT_FALSE(has(summary, "cudaMallocAsync"));
 }
 
+TEST(Stats, CountWhatHasSpilled) {
+  const std::string summary =
+      injected({"--stats", "--gpu_memory_limit_mb=8", "--spill_to_host_mb=8"}, [] {
+        for (int round = 0; round < 2; ++round) EXPECT_OK(cuMemFree_v2(device_block(12 * kMiB)));
+      });
+  EXPECT_TRUE(has(summary, "peak reserved 8.00 MiB, 2 spilled, peak on the host 4.00 MiB\n"));
+}
+
 TEST(Stats, FollowTheFlagsForStreamOrderedAndManagedMemory) {
   const auto body = [] {
     for (int round = 0; round < 4; ++round) {

@@ -93,13 +93,16 @@ TEST_P(OneSleep, IsRefusedInADeclaredCaptureWhichSurvives) {
   lane.registration.emplace(lane.handle, allocator());
   const Written awake = written_in("awake", kMiB, lane);
   written_in("asleep", kMiB, lane);
-  allocator().sleep("asleep");
+  written_in("with a copy", kMiB, lane);
+  for (const char* tag : {"asleep", "with a copy"}) allocator().sleep(tag);
+  allocator().wake("with a copy", HostCopy::kKeep);
   begin_capture(lane);
   rig().verify(lane, awake.pointer, awake.bytes, awake.seed);
-  EXPECT_EQ(error_of([&] { allocator().sleep(); }),
+  EXPECT_EQ(error_of([&] { allocator().sleep("awake"); }),
             "Cannot put \"awake\" to sleep. A CUDA graph is being captured.");
   EXPECT_EQ(error_of([&] { allocator().wake(); }),
             "Cannot wake \"asleep\". A CUDA graph is being captured.");
+  EXPECT_MENTIONS(error_of([&] { allocator().wake("with a copy"); }), "being captured");
   allocator().wake("awake");
   rig().launch(end_capture(lane), lane);
 }
@@ -221,6 +224,15 @@ TEST_P(SimulatedSleep, ATagNeedsVirtualMemory) {
   EXPECT_MENTIONS(error_of([&] { written_in("weights", 1, new_lane()); }), "needs virtual memory");
   allocator().sleep();
   allocator().wake();
+}
+
+TEST_P(SimulatedSleep, ATagThatGetsNoAddressesSaysSo) {
+  Lane& lane = new_lane();
+  written_in("first", 1, lane);
+  calls().fail_at_random({Call::kReserveAddresses}, 1, 1, Status::kOutOfMemory);
+  EXPECT_MENTIONS(error_of([&] { written_in("second", 1, lane); }), "Use fewer tags");
+  calls().stop_failing();
+  EXPECT_TRUE(is_intact(written_in("second", 1, lane)));
 }
 
 TEST_P(SimulatedSleep, ATagSpansDevicesAndKeepsItsPeers) {

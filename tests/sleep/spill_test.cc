@@ -63,8 +63,10 @@ TEST_P(Spilling, ServesARequestAboveTheLimitAndFailsAboveBoth) {
   EXPECT_MENTIONS(error_of([&] { allocate(16 * kMiB); }),
                   "spilled: 86.00 MiB of the 100.00 MiB that --spill_to_host_mb allows");
   EXPECT_THROW(allocate(SIZE_MAX), OutOfMemory);
-  EXPECT_THROW(std::ignore = allocator().allocate(kGpu, 2 * kMiB, {}, {.unpooled = true}),
-               OutOfMemory);
+  const auto unpooled = [&] {
+    std::ignore = allocator().allocate(kGpu, 2 * kMiB, {}, {.unpooled = true});
+  };
+  EXPECT_MENTIONS(error_of(unpooled), "live: 64.00 MiB\n  spilled: 86.00 MiB\n");
   deallocate(block);
   EXPECT_EQ(stats().spilled_bytes + stats().reserved_bytes, 0U);
   EXPECT_EQ(stats().peak_spilled_bytes, 86 * kMiB);

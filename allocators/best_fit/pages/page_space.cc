@@ -14,7 +14,9 @@ std::shared_ptr<PageSource::Reservation> reserve_most_of_home(const PageSource& 
     bytes = source.most_bytes() * times;
     if (auto reservation = source.reserve(bytes)) return reservation;
   }
-  fail_call(Status::kOutOfMemory, "Reserving " + format_bytes(bytes) + " of addresses");
+  throw OutOfMemory("Reserving " + format_bytes(bytes) +
+                    " of addresses failed. A heap needs that many, and each tag keeps a heap for "
+                    "good. Use fewer tags, or raise `ulimit -v`.");
 }
 
 /// The heap can do without these, so it takes them only if it leaves twice as many.

@@ -106,6 +106,10 @@ void wake_tags(Facade& facade, std::optional<std::string_view> name, HostCopy co
   const Move move(facade, name, true);
   if (!move.tags().empty()) move.run([&] { Wake(facade, move).run(); });
   if (copy == HostCopy::kKeep) return;
+  const auto has_copy = [](const auto& heap) { return heap->pages().host_bytes() > 0; };
+  if (move.tags().empty() && std::ranges::any_of(move.unmoved_heaps(), has_copy)) {
+    move.refuse_captures();
+  }
   // Not on another thread: while the driver unpins, it waits for the device and holds up launches.
   for (const Move::Heaps* heaps : {&move.heaps(), &move.unmoved_heaps()}) {
     for (const auto& heap : *heaps) heap->pages().release_needless_copy();
