@@ -137,12 +137,7 @@ TEST_P(SimulatedGuardPages, AReadPastTheEndFaultsAndTheReportNamesTheBlock) {
   const std::string report = take_reports();
   EXPECT_MENTIONS(report, "illegal address");
   EXPECT_MENTIONS(line_with(report, "512 B in 1 block"), allocated);
-  sim().take_violations();
-  sim().reset_device(0);  // The rig would wait for the failed device first.
-  rig().use_device(0);
-  rig().reset_device();
-  rig().use_device(0);
-  lane.handle = rig().create_stream();
+  recover_from_fault(lane);
 }
 
 TEST_P(SimulatedGuardPages, AMappingThatFailsAtAnyStepLeavesNothing) {

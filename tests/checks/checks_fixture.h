@@ -80,6 +80,16 @@ class ChecksTest : public AllocatorTest {
     expect_success(driver().fill_async(range, 7, stream), "a stray write");
   }
 
+  /// After a kernel has faulted on the simulator, so that the test can end as usual.
+  void recover_from_fault(Lane& lane) {
+    sim().take_violations();
+    sim().reset_device(0);  // The rig would wait for the failed device first.
+    rig().use_device(0);
+    rig().reset_device();
+    rig().use_device(0);
+    lane.handle = rig().create_stream();
+  }
+
  private:
   static inline std::mutex mutex;
   static inline std::string reports;

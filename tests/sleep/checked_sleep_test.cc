@@ -81,12 +81,7 @@ TEST_P(SimulatedCheckedSleep, AFaultNamesTheSleepingTagAndItsBlocks) {
   EXPECT_MENTIONS(report, "The address may be in the tag \"weights\", which is asleep");
   EXPECT_SILENT_ON(report, "\"awake\"");
   EXPECT_MENTIONS(line_with(report, "512 B in 1 block"), allocated);
-  sim().take_violations();
-  sim().reset_device(0);  // The rig would wait for the failed device first.
-  rig().use_device(0);
-  rig().reset_device();
-  rig().use_device(0);
-  lane.handle = rig().create_stream();
+  recover_from_fault(lane);
 }
 
 TEST_P(SimulatedCheckedSleep, ATraceHasEachTagsBytesAndItsMoves) {
